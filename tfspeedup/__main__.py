@@ -1,0 +1,3 @@
+from tfspeedup.cli import main
+
+main()

@@ -1,0 +1,91 @@
+"""Runs one round over many cases, spreading each case's turns between the starts of the next.
+
+A speedup depends on what else the hardware is doing, which changes within a second. Turns that are
+spread over several seconds average that out, at no cost in time.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from tfspeedup.engine.installs import Install
+from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.session import INSTALL_BYTES, Session, in_groups
+from tfspeedup.engine.turns import Entrant, Heat
+from tfspeedup.records import Arm
+
+# A heat takes its turns in about this many instalments.
+INSTALMENTS = 10
+
+Work = Sequence[tuple[Measurement, Sequence[Arm]]]
+
+
+def run_round(
+    session: Session,
+    installs: Sequence[Install],
+    work: Work,
+    on_measured: Callable[[Measurement], None] = lambda measurement: None,
+) -> None:
+    """Add one sample to each of these arms."""
+    largest = max((sum(arm.private_bytes for arm in arms) for _, arms in work), default=0)
+    room = session.memory_budget // (largest // len(installs) + INSTALL_BYTES // 2)
+    groups = in_groups(installs, max(2, min(room, session.max_installs)))
+
+    def finish(measurement: Measurement) -> None:
+        measurement.record.rounds += 1
+        on_measured(measurement)
+
+    for number, group in enumerate(groups):
+        launchers = session.launchers(group)
+        with _LiveHeats(session, finish if group is groups[-1] else None) as live:
+            for measurement, arms in work:
+                entrants = [
+                    Entrant(measurement.running(arm), launcher)
+                    for launcher in launchers
+                    for arm in arms
+                    if arm.install == launcher.info.label
+                ]
+                live.add(measurement, Heat(entrants, measurement.record.rounds, number))
+            live.drain()
+
+
+class _LiveHeats:
+    def __init__(self, session: Session, finish: Callable[[Measurement], None] | None) -> None:
+        self._session = session
+        self._finish = finish
+        self._heats: dict[Heat, Measurement] = {}
+        self._starting: Heat | None = None
+
+    def __enter__(self) -> "_LiveHeats":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for heat in filter(None, [*self._heats, self._starting]):
+            heat.close()
+
+    def add(self, measurement: Measurement, heat: Heat) -> None:
+        on_gpu = self._session.settings.device == "gpu"
+        # A card's memory is scarce, so there only one case is alive at a time.
+        budget = -1 if on_gpu else self._session.memory_budget // 2
+        while self._heats and sum(h.bytes_needed for h in [*self._heats, heat]) > budget:
+            self._take_turns()
+        self._starting = heat
+        for _ in heat.start(on_gpu):
+            self._take_turns()
+        self._heats[heat] = measurement
+
+    def drain(self) -> None:
+        while self._heats:
+            self._take_turns()
+
+    def _take_turns(self) -> None:
+        span_s = self._session.settings.span_s
+        for heat, measurement in list(self._heats.items()):
+            for _ in range(math.ceil(heat.turns / INSTALMENTS)):
+                if heat.wants_turn(span_s):
+                    heat.take_turn()
+            if not heat.wants_turn(span_s):
+                heat.collect()
+                heat.close()
+                del self._heats[heat]
+                if self._finish:
+                    self._finish(measurement)

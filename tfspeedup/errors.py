@@ -1,0 +1,30 @@
+"""Failures that end a command with a message and one of the documented exit statuses."""
+
+import difflib
+from collections.abc import Iterable
+
+EXIT_REGRESSION = 1
+EXIT_BAD_INPUT = 2
+EXIT_MEASUREMENT_FAILED = 3
+
+
+class TfspeedupError(Exception):
+    exit_status: int
+
+
+class InputError(TfspeedupError):
+    """The user asked for something that cannot be done as asked."""
+
+    exit_status = EXIT_BAD_INPUT
+
+
+class MeasurementError(TfspeedupError):
+    """The request was sound, but measuring it failed."""
+
+    exit_status = EXIT_MEASUREMENT_FAILED
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence naming the nearest known name, or nothing if none is near."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

@@ -1,0 +1,50 @@
+"""What a workload file imports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Callable, TypeVar
+
+Builder = TypeVar("Builder", bound=Callable[..., "Case"])
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The mode of this arm, for a workload that places `tf.function` itself."""
+
+    name: str
+    decorate: Callable[..., Any]
+    """`tf.function` with this mode's options. In `eager` it returns the function unchanged."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """An undecorated function and the calls made to it."""
+
+    step: Callable[..., Any]
+    inputs: Iterable[Any]
+    """The argument tuple of each call. A list is replayed; an endless iterator never repeats."""
+    traces: int | Mapping[str, int] | None = None
+    """Traces expected over the first 8 calls: one count, or one per mode."""
+    decorated: bool = False
+    """True if the workload has already applied `Mode.decorate` wherever it belongs."""
+
+
+def workload(
+    *,
+    forms: Sequence[str] = (),
+    modes: Sequence[str] | Mapping[str, Sequence[str]] = ("eager", "graph", "xla"),
+    default: int | None = None,
+    quick: bool = False,
+    parallel: bool = False,
+    replicas: int | str = 0,
+    workers: int = 1,
+    gpu: bool = True,
+    **sweep: Sequence[int],
+) -> Callable[[Builder], Builder]:
+    """Mark a function that builds a `Case`. docs/workloads.md explains each option.
+
+    The catalogue reads the options from the source without running it, so they must be literals.
+    """
+    return lambda builder: builder

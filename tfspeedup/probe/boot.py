@@ -1,0 +1,19 @@
+"""Entry point of every worker: `python boot.py JOB_JSON`.
+
+Loads tfspeedup by path, since putting its folder on sys.path would expose the host's packages.
+"""
+
+import importlib
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    probe = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != probe]
+    spec = importlib.util.spec_from_file_location("tfspeedup", probe.parent / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["tfspeedup"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["tfspeedup"])
+    importlib.import_module("tfspeedup.probe.process").main(json.loads(sys.argv.pop()))

@@ -1,0 +1,116 @@
+"""Counts and times tracing by wrapping TensorFlow's internals. A cached call passes no wrapper."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Callable
+
+from tensorflow.python.autograph.impl import api as autograph_api
+from tensorflow.python.eager.polymorphic_function import polymorphic_function
+from tensorflow.python.ops.parallel_for import pfor
+
+# Logged once per compilation under the TF_CPP_VMODULE that the host sets.
+XLA_COMPILE_LOG = b"times, compile time"
+
+
+def _tracer() -> Any:
+    """The owner of `_create_concrete_function`: a module, or a class up to 2.13."""
+    package = "tensorflow.python.eager.polymorphic_function"
+    try:
+        return importlib.import_module(f"{package}.tracing_compilation")
+    except ImportError:
+        return importlib.import_module(f"{package}.tracing_compiler").TracingCompiler
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """Route calls of `owner.name` through `around(original, *args, **kwargs)`."""
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: around(original, *args, **kwargs))
+
+
+class TraceCounters:
+    """A trace inside another trace is part of the outer one, and is not counted again."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self.reset()
+        wrap(_tracer(), "_create_concrete_function", self._trace)
+        wrap(polymorphic_function.Function, "_initialize_uninitialized_variables", self._uncounted)
+        wrap(autograph_api, "_convert_actual", self._convert)
+        wrap(pfor, "_fallback_converter", self._fall_back)
+
+    def reset(self) -> None:
+        self.traces = 0
+        self.trace_s = 0.0
+        self.autograph_s = 0.0
+        self.last_graph: Any = None
+        self.pfor_fallbacks: set[str] = set()
+
+    def _trace(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if self._depth:
+            return original(*args, **kwargs)
+        start = time.perf_counter()
+        function = self._uncounted(original, *args, **kwargs)
+        self.trace_s += time.perf_counter() - start
+        self.traces += 1
+        self.last_graph = function.graph
+        return function
+
+    def _uncounted(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self._depth += 1
+        try:
+            return original(*args, **kwargs)
+        finally:
+            self._depth -= 1
+
+    def _convert(self, original: Callable[..., Any], *args: Any) -> Any:
+        start = time.perf_counter()
+        try:
+            return original(*args)
+        finally:
+            self.autograph_s += time.perf_counter() - start
+
+    def _fall_back(self, original: Callable[..., Any], op: Any, *args: Any, **kwargs: Any) -> Any:
+        self.pfor_fallbacks.add(op.op_type)
+        return original(op, *args, **kwargs)
+
+
+class XlaLog:
+    def __init__(self, path: str) -> None:
+        self._path = Path(path)
+        self._read = self._path.stat().st_size
+
+    def new_compiles(self) -> int:
+        with self._path.open("rb") as log:
+            log.seek(self._read)
+            text = log.read()
+        self._read += len(text)
+        return text.count(XLA_COMPILE_LOG)
+
+
+def op_types(graph: Any) -> Iterator[str]:
+    """The type of every node, those of loop bodies, branches and called functions included."""
+    definition = graph.as_graph_def()
+    yield from (node.op for node in definition.node)
+    for function in definition.library.function:
+        yield from (node.op for node in function.node_def)
+
+
+def count_python_calls(action: Callable[[], object]) -> int:
+    """Python and C functions that the calling thread enters."""
+    calls = 0
+
+    def profile(frame: Any, event: str, argument: Any) -> None:
+        nonlocal calls
+        calls += event in ("call", "c_call")
+
+    sys.setprofile(profile)
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return calls

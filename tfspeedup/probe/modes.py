@@ -1,0 +1,73 @@
+"""The ways to run a function. Names combine with "+", as in `tensors+signature`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import tensorflow as tf
+
+from tfspeedup.probe import remedies
+from tfspeedup.probe.api import Case, Mode
+from tfspeedup.probe.calls import Call, Calls
+
+FUNCTION_OPTIONS: dict[str, dict[str, Any]] = {
+    "graph": {},
+    "xla": {"jit_compile": True},
+    "relaxed": {"reduce_retracing": True},
+    "no_autograph": {"autograph": False},
+    "signature": {},
+    "concrete": {},
+    "forced_eager": {},
+    "tensors": {},
+    "float_tensors": {},
+}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    make_callable: Callable[[], Callable[..., Any]]
+    """Counts as part of the first call, since `concrete` traces here."""
+    calls: Iterable[Call]
+    signature: str | None = None
+    """Source text of the generated input_signature."""
+
+
+def _options(name: str) -> dict[str, Any]:
+    return {key: value for part in name.split("+") for key, value in FUNCTION_OPTIONS[part].items()}
+
+
+def enter_mode(name: str) -> Mode:
+    if name == "eager":
+        return Mode(name, lambda function, **options: function)
+    if name == "forced_eager":
+        tf.config.run_functions_eagerly(True)
+    return Mode(name, functools.partial(tf.function, **_options(name)))
+
+
+def prepare(mode: Mode, case: Case, calls: Calls, written: dict[str, Any] | None) -> Prepared:
+    """`written` holds the options of a tf.function that the user's code already has."""
+    if mode.name == "eager" or case.decorated:
+        return Prepared(lambda: case.step, calls)
+    parts = mode.name.split("+")
+    options = {**(written or {}), "jit_compile": None, **_options(mode.name)}
+    converted: Iterable[Call] = calls
+    signature = None
+    if "tensors" in parts or "float_tensors" in parts:
+        converted = remedies.with_tensor_arguments(list(calls), "float_tensors" in parts)
+    if "signature" in parts:
+        converted = [_positional(call, calls.signature) for call in converted]
+        options["input_signature"], signature = remedies.common_signature(converted)
+    function = tf.function(case.step, **options)
+    if "concrete" in parts:
+        args, kwargs = next(iter(calls))
+        return Prepared(lambda: function.get_concrete_function(*args, **kwargs), calls)
+    return Prepared(lambda: function, converted, signature)
+
+
+def _positional(call: Call, signature: inspect.Signature) -> Call:
+    bound = signature.bind(*call.args, **call.kwargs)
+    return Call(bound.args, bound.kwargs)

@@ -1,0 +1,51 @@
+"""Gives every arm the same initial state, without slowing the calls that are timed."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+
+SEED = 20_230_322
+
+
+def seed_everything() -> None:
+    random.seed(SEED)
+    np.random.seed(SEED)
+    tf.random.set_seed(SEED)
+    make_generator, seeds = np.random.default_rng, itertools.count(SEED)
+
+    def seeded_generator(seed: Any = None) -> Any:
+        return make_generator(next(seeds) if seed is None else seed)
+
+    np.random.default_rng = seeded_generator
+
+
+def release_tensorflow_seed() -> None:
+    """Under a global seed, each eager random op builds a new kernel. Keep only the user's own."""
+    if context.global_seed() == SEED:
+        tf.random.set_seed(None)
+
+
+class StepRandomness:
+    """TensorFlow's random stream for the calls, kept apart from the stream that makes inputs."""
+
+    def __init__(self, offset: int) -> None:
+        self._offset = offset
+        self._stream = random.Random(SEED + offset)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        runtime = context.context()
+        seed, stream = runtime._seed, runtime._rng
+        runtime._seed, runtime._rng = (seed or 0) + self._offset, self._stream
+        try:
+            yield
+        finally:
+            runtime._seed, runtime._rng = seed, stream

@@ -1,0 +1,1 @@
+"""Pure functions of records: intervals, speedups, break-even and verdicts."""

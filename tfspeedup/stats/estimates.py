@@ -1,0 +1,80 @@
+"""Student-t intervals on the logarithms of per-process samples."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy.special import stdtr, stdtrit
+
+from tfspeedup.records import Arm, Sample
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    @property
+    def half_width(self) -> float:
+        """Relative to the value."""
+        return (self.high - self.low) / 2 / self.value
+
+    def excludes(self, value: float) -> bool:
+        return not self.low <= value <= self.high
+
+
+def _standard_error(logs: Sequence[float]) -> float:
+    mean = statistics.fmean(logs)
+    return math.sqrt(sum((x - mean) ** 2 for x in logs) / (len(logs) - 1) / len(logs))
+
+
+def from_logs(logs: Sequence[float], confidence: float = 0.95) -> Estimate | None:
+    """The geometric mean. One sample gives no interval, and so no estimate."""
+    if len(logs) < 2:
+        return None
+    mean = statistics.fmean(logs)
+    margin = float(stdtrit(len(logs) - 1, (1 + confidence) / 2)) * _standard_error(logs)
+    margin = min(margin, 100.0)  # keeps exp finite
+    return Estimate(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
+
+
+def p_value(logs: Sequence[float]) -> float:
+    """Two-sided, against a ratio of 1."""
+    if len(logs) < 2:
+        return 1.0
+    mean, error = statistics.fmean(logs), _standard_error(logs)
+    if error == 0:
+        return float(mean == 0)
+    return 2 * float(stdtr(len(logs) - 1, -abs(mean) / error))
+
+
+def sample_value(sample: Sample, metric: str) -> float | None:
+    return statistics.median(sample.blocks) if metric == "steady_s" else getattr(sample, metric)
+
+
+def estimate(arm: Arm, metric: str) -> Estimate | None:
+    """None where the metric does not apply, as tracing time in an arm that never traces."""
+    values = [sample_value(sample, metric) for sample in arm.samples]
+    return from_logs([math.log(value) for value in values if value])
+
+
+def log_ratios(numerator: Arm, denominator: Arm, metric: str) -> dict[int, float]:
+    """One log ratio for each round that both arms of one record took part in."""
+    others = {sample.round: sample for sample in denominator.samples}
+    ratios = {}
+    for ours in numerator.samples:
+        theirs = others.get(ours.round)
+        if theirs is None:
+            continue
+        if metric == "steady_s" and ours.heat == theirs.heat:
+            turns = zip(ours.blocks, theirs.blocks, strict=True)
+            ratios[ours.round] = statistics.median(math.log(a / b) for a, b in turns)
+        elif (a := sample_value(ours, metric)) and (b := sample_value(theirs, metric)):
+            ratios[ours.round] = math.log(a / b)
+    return ratios
+
+
+def ratio(numerator: Arm, denominator: Arm, metric: str = "steady_s") -> Estimate | None:
+    return from_logs(list(log_ratios(numerator, denominator, metric).values()))

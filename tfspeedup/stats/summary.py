@@ -1,0 +1,116 @@
+"""What a record says about each arm: times, speedup, break-even, and what to beware of."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+from tfspeedup.records import Arm, Record
+from tfspeedup.stats.estimates import Estimate, estimate, ratio
+
+
+@dataclass(frozen=True)
+class FirstCallParts:
+    autograph_s: float
+    tracing_s: float
+    optimise_s: float
+    """Graph optimisation or XLA compilation, with all else that only the first call does."""
+    execute_s: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    arm: Arm
+    steady: Estimate | None = None
+    first_call: Estimate | None = None
+    trace: Estimate | None = None
+    speedup: Estimate | None = None
+    break_even_calls: int | None = None
+    """None with a speedup means never."""
+    form_cost: Estimate | None = None
+    """Steady state against the recommended form in the same mode."""
+    form_first_call_cost: Estimate | None = None
+    peak_memory_bytes: int | None = None
+    peak_device_memory_bytes: int | None = None
+    inflated: bool = False
+    """The eager baseline builds a graph on every call."""
+
+    @property
+    def first_call_parts(self) -> FirstCallParts | None:
+        if not (self.first_call and self.steady):
+            return None
+        trace = self.trace.value if self.trace else 0.0
+        autograph = estimate(self.arm, "autograph_s")
+        autograph_s = min(autograph.value, trace) if autograph else 0.0
+        rest = max(0.0, self.first_call.value - trace)
+        # An arm that traces on every call has tracing in its steady state too.
+        retraces = self.arm.counts and self.arm.counts.graphs_per_call
+        execute = 0.0 if retraces else min(self.steady.value, rest)
+        return FirstCallParts(autograph_s, trace - autograph_s, rest - execute, execute)
+
+    @property
+    def caveats(self) -> list[str]:
+        arm, counts = self.arm, self.arm.counts
+        notes = []
+        if arm.has_unexpected_traces and counts:
+            notes.append(f"traced {counts.traces} times, but {arm.expected_traces} were expected")
+        if self.inflated and self.speedup:
+            notes.append("inflated: the eager baseline builds a graph on every call")
+        if counts and arm.mode != "eager":
+            if counts.graphs_per_call:
+                notes.append("traces on every call")
+            elif counts.late_builds > 1 and not arm.endless:
+                what = "traces" if counts.traces > 2 else "compiles"
+                notes.append(f"{what} again for new inputs; the time per call is for repeated ones")
+        if arm.constant:
+            notes.append("no tensor goes in, so the graph may be folded to a constant")
+        if arm.random_results:
+            notes.append("random results were not compared by value")
+        return notes
+
+
+def summarise(record: Record, arm: Arm) -> Summary:
+    if not arm.is_timed:
+        return Summary(arm)
+    agrees = arm.status == "ok"
+    eager = record.arm(arm.install, arm.form, "eager")
+    eager = eager if eager and eager is not arm and eager.status == "ok" and agrees else None
+    speedup = ratio(eager, arm) if eager else None
+    best = record.arm(arm.install, record.forms[0], arm.mode)
+    best = best if best and best is not arm and best.status == "ok" and agrees else None
+    return Summary(
+        arm=arm,
+        steady=estimate(arm, "steady_s"),
+        first_call=estimate(arm, "first_call_s"),
+        trace=estimate(arm, "trace_s") if arm.mode != "eager" else None,
+        speedup=speedup,
+        break_even_calls=_break_even(eager, arm, speedup) if eager and speedup else None,
+        form_cost=ratio(arm, best) if best else None,
+        form_first_call_cost=ratio(arm, best, "first_call_s") if best else None,
+        peak_memory_bytes=_median_bytes(arm, "peak_memory_bytes"),
+        peak_device_memory_bytes=_median_bytes(arm, "peak_device_memory_bytes"),
+        inflated=bool(eager and eager.counts and eager.counts.graphs_per_call),
+    )
+
+
+def _median_bytes(arm: Arm, name: str) -> int | None:
+    values = [value for sample in arm.samples if (value := getattr(sample, name)) is not None]
+    return round(statistics.median(values)) if values else None
+
+
+def one_off_cost(arm: Arm) -> float:
+    """Seconds paid once: the first call's excess, and later traces and compilations."""
+    steady, first = estimate(arm, "steady_s"), estimate(arm, "first_call_s")
+    assert steady and first
+    cost = first.value - steady.value
+    if arm.counts and arm.counts.late_builds and (rest := estimate(arm, "first_pass_s")):
+        cost += max(0.0, rest.value - steady.value) * (arm.first_pass_calls - 1)
+    return cost
+
+
+def _break_even(eager: Arm, arm: Arm, speedup: Estimate) -> int | None:
+    """The number of calls from which the arm's total time stays below eager's."""
+    eager_steady = estimate(eager, "steady_s")
+    if speedup.value <= 1 or not eager_steady:
+        return None
+    saving = eager_steady.value * (1 - 1 / speedup.value)
+    return max(1, math.ceil((one_off_cost(arm) - one_off_cost(eager)) / saving))

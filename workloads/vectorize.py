@@ -1,0 +1,115 @@
+"""Ways to apply a function to each row of a batch, and the derivatives that are built on pfor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+from _shared import tensor_calls, weights
+from tensorflow.python.ops.parallel_for.control_flow_ops import pfor
+
+from tfspeedup import Case, workload
+
+
+def row_function() -> Any:
+    kernel = weights(16, 16)
+    return lambda row: tf.tanh(tf.linalg.matvec(kernel, row))
+
+
+@workload(
+    rows=[4, 32, 128],
+    default=32,
+    modes={
+        "hand_batched": ["eager", "graph"],
+        "vectorized_map": ["eager", "graph"],
+        "map_fn": ["eager", "graph"],
+        "while_loop": ["graph"],
+        "python_loop": ["eager", "graph"],
+    },
+)
+def map_rows(rows: int, form: str) -> Case:
+    """How near does each way to map over rows come to batching by hand?"""
+    per_row = row_function()
+
+    def while_loop(batch: tf.Tensor) -> tf.Tensor:
+        _, results = tf.while_loop(
+            lambda i, _: i < rows,
+            lambda i, results: (i + 1, results.write(i, per_row(batch[i]))),
+            (0, tf.TensorArray(tf.float32, rows)),
+        )
+        return results.stack()
+
+    step: Any = {
+        "hand_batched": per_row,  # matvec broadcasts over the batch
+        "vectorized_map": lambda batch: tf.vectorized_map(per_row, batch),
+        "map_fn": lambda batch: tf.map_fn(per_row, batch),
+        "while_loop": while_loop,
+        "python_loop": lambda batch: tf.stack([per_row(row) for row in tf.unstack(batch)]),
+    }[form]
+    return Case(step, tensor_calls(rows, 16)[:4], traces=1)
+
+
+@workload(modes={"all_at_once": ["eager", "graph"], "eight_at_a_time": ["graph"]})
+def pfor_chunks(form: str) -> Case:
+    """What does it cost to bound pfor's memory with parallel_iterations?"""
+    per_row = row_function()
+    chunk = None if form == "all_at_once" else 8
+
+    def step(batch: tf.Tensor) -> tf.Tensor:
+        return pfor(lambda i: per_row(tf.gather(batch, i)), 64, parallel_iterations=chunk)
+
+    return Case(step, tensor_calls(64, 16)[:2], traces=1)
+
+
+@workload(modes={"vectorizable": ["eager", "graph"], "falls_back": ["graph"]})
+def pfor_fallback(form: str) -> Case:
+    """What does one op that pfor cannot vectorize cost, as it falls back to a while loop?"""
+
+    def histogram(row: tf.Tensor) -> tf.Tensor:
+        if form == "falls_back":
+            return tf.cast(tf.histogram_fixed_width(row, [-2.0, 2.0], nbins=4), tf.float32)
+        bins = tf.cast(tf.clip_by_value(tf.floor(row + 2.0), 0.0, 3.0), tf.int32)
+        return tf.reduce_sum(tf.one_hot(bins, 4), axis=0)
+
+    return Case(lambda batch: tf.vectorized_map(histogram, batch), tensor_calls(64, 16)[:2], traces=1)
+
+
+@workload(modes={"vectorized_map": ["eager", "graph"], "map_fn": ["graph"]}, quick=True)
+def per_example_gradients(form: str) -> Case:
+    """What do per-example gradients cost with vectorized_map, against map_fn?"""
+    kernel = weights(16, 16)
+    map_rows = tf.vectorized_map if form == "vectorized_map" else tf.map_fn
+
+    def gradient(row: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.tanh(row[None] @ kernel))
+        return tape.gradient(loss, kernel)
+
+    return Case(lambda batch: map_rows(gradient, batch), tensor_calls(32, 16)[:2], traces=1)
+
+
+@workload(forms=["pfor", "loop"], modes=["eager", "graph"])
+def jacobian(form: str) -> Case:
+    """What does tape.jacobian cost with pfor and without it?"""
+    function = row_function()
+
+    def step(point: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(point)
+            image = function(point)
+        return tape.jacobian(image, point, experimental_use_pfor=form == "pfor")
+
+    return Case(step, tensor_calls(16)[:2], traces=1)
+
+
+@workload(quick=True)
+def forward_jvp() -> Case:
+    """What does a forward-mode Jacobian-vector product gain?"""
+    kernel = weights(16, 16)
+
+    def step(point: tf.Tensor, direction: tf.Tensor) -> tf.Tensor:
+        with tf.autodiff.ForwardAccumulator(point, direction) as accumulator:
+            image = tf.tanh(point @ kernel)
+        return accumulator.jvp(image)
+
+    return Case(step, [(x, tf.ones_like(x)) for (x,) in tensor_calls(8, 16)], traces=1)
