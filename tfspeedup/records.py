@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT = 1
-FULL_ROUNDS = 6
+FULL_ROUNDS = 7
 
 Status = Literal["ok", "unsupported", "differs", "failed", "skipped"]
 Seconds = Annotated[float, Field(gt=0)]
@@ -111,6 +111,7 @@ class Gate(Model):
 
     steady_threshold: float
     cold_threshold: float
+    shards: int = 1
     confirm_from_round: int | None = None
     alpha: float = 0.0
     """The chance of a false alarm that each suspected change may spend."""

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -14,6 +15,7 @@ from tfspeedup.errors import InputError
 from tfspeedup.records import FORMAT, Record
 
 MAX_RECORD_BYTES = 50_000_000
+UNFINISHED = "unfinished"
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -45,12 +47,12 @@ class RunFolder:
     def __init__(self, results: Path, machine: str, run: str) -> None:
         self.run = run
         self.path = results / "runs" / machine / run
-        self._unfinished = self.path / "unfinished"
+        self._unfinished = self.path / UNFINISHED
 
     @classmethod
     def resume_or_start(cls, results: Path, machine: str, plan: str) -> "RunFolder":
         """An interrupted run of the same plan is taken up again."""
-        for marker in sorted((results / "runs" / machine).glob("*/unfinished")):
+        for marker in sorted((results / "runs" / machine).glob(f"*/{UNFINISHED}")):
             if marker.read_text(encoding="utf-8") == plan:
                 return cls(results, machine, marker.parent.name)
         folder = cls(results, machine, new_run_id())
@@ -94,3 +96,18 @@ def read_records(results: Path) -> list[Record]:
     """All records, oldest first."""
     records = [read_record(path) for path in sorted((results / "runs").rglob("*.json"))]
     return sorted(records, key=lambda record: record.measured_at)
+
+
+def read_comparison(folders: Sequence[Path]) -> list[Record]:
+    """The records of all shards of one finished `compare`."""
+    for marker in (path for folder in folders for path in folder.rglob(UNFINISHED)):
+        raise InputError(f"The run in {marker.parent} was interrupted. Run it again to finish it.")
+    files = {path.resolve() for folder in folders for path in folder.glob("**/runs/**/*.json")}
+    records = [record for record in map(read_record, sorted(files)) if record.gate]
+    if not records:
+        raise InputError(f"There is no record of a `compare` under {', '.join(map(str, folders))}.")
+    pairs = {tuple(i.versions["tensorflow"] for i in record.installs) for record in records}
+    cases = {(record.workload, *record.params.items(), record.device) for record in records}
+    if len(pairs) > 1 or len(cases) < len(records):
+        raise InputError("These folders hold more than one comparison. Give each its own --results.")
+    return records

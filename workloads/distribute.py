@@ -88,19 +88,20 @@ def distributed_loop(form: str, mode: Mode) -> Case:
     """Should the loop over a distributed dataset go inside the function, or call it per step?"""
     strategy = tf.distribute.MirroredStrategy(replica_devices(2))
     rows = tf.data.Dataset.from_tensor_slices(labelled_batch([BATCH * STEPS, 16], 0))
-    batches = strategy.experimental_distribute_dataset(rows.batch(BATCH, drop_remainder=True))
+    batches = strategy.experimental_distribute_dataset(rows.repeat().batch(BATCH, True))
     step = run_and_reduce(strategy, replica_step(strategy))
     if form == "step_per_call":
         step = mode.decorate(step)
 
-    def epoch(batches: Any) -> tf.Tensor:
+    def epoch(iterator: Any) -> tf.Tensor:
         total = tf.constant(0.0)
-        for batch in batches:
-            total += step(batch)
+        for _ in tf.range(STEPS):
+            total += step(next(iterator))
         return total
 
     whole = mode.decorate(epoch) if form == "loop_inside" else epoch
-    return Case(whole, [(batches,)] * 2, traces=1, decorated=True)
+    # One iterator serves every call, since making a distributed one traces a dozen functions.
+    return Case(whole, [(iter(batches),)] * 2, traces=1, decorated=True)
 
 
 @workload(replicas=2, modes=["eager", "graph", "xla"], parallel=True)

@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,6 +43,9 @@ class CachedInstall:
     name: str
     folder: Path
     complete: bool
+
+    def size_bytes(self) -> int:
+        return sum(path.lstat().st_size for path in self.folder.rglob("*"))
 
 
 def resolve_install(spec: str | None, device: str, notify: Notify) -> Install:
@@ -110,8 +113,9 @@ def _resolve_unlisted(spec: str, notify: Notify) -> Install:
     return Install(label, _cached_python(name, [spec], notify))
 
 
-def with_distinct_labels(installs: list[Install]) -> list[Install]:
-    """Number the labels that repeat, as when a release is compared with itself."""
+def resolve_installs(specs: Sequence[str | None], device: str, notify: Notify) -> list[Install]:
+    """Labels that repeat get numbers, as when a release is compared with itself."""
+    installs = [resolve_install(spec, device, notify) for spec in specs]
     labels = [install.label for install in installs]
     return [
         replace(install, label=f"{install.label} #{labels[: i + 1].count(install.label)}")

@@ -11,7 +11,6 @@ from typing import Any, Callable
 
 from tensorflow.python.autograph.impl import api as autograph_api
 from tensorflow.python.eager.polymorphic_function import polymorphic_function
-from tensorflow.python.ops.parallel_for import pfor
 
 # Logged once per compilation under the TF_CPP_VMODULE that the host sets.
 XLA_COMPILE_LOG = b"times, compile time"
@@ -41,6 +40,8 @@ class TraceCounters:
         wrap(_tracer(), "_create_concrete_function", self._trace)
         wrap(polymorphic_function.Function, "_initialize_uninitialized_variables", self._uncounted)
         wrap(autograph_api, "_convert_actual", self._convert)
+        # By name, since in early releases a function called pfor hides the module.
+        pfor = importlib.import_module("tensorflow.python.ops.parallel_for.pfor")
         wrap(pfor, "_fallback_converter", self._fall_back)
 
     def reset(self) -> None:

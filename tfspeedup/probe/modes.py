@@ -40,9 +40,14 @@ def _options(name: str) -> dict[str, Any]:
     return {key: value for part in name.split("+") for key, value in FUNCTION_OPTIONS[part].items()}
 
 
+def _unchanged(function: Any = None, **options: Any) -> Any:
+    """Stands in for tf.function, with or without options."""
+    return _unchanged if function is None else function
+
+
 def enter_mode(name: str) -> Mode:
     if name == "eager":
-        return Mode(name, lambda function, **options: function)
+        return Mode(name, _unchanged)
     if name == "forced_eager":
         tf.config.run_functions_eagerly(True)
     return Mode(name, functools.partial(tf.function, **_options(name)))

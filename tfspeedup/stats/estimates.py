@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import stdtr, stdtrit
+import scipy  # loads its submodules on first use, which keeps `--help` quick
 
 from tfspeedup.records import Arm, Sample
 
@@ -35,7 +35,7 @@ def from_logs(logs: Sequence[float], confidence: float = 0.95) -> Estimate | Non
     if len(logs) < 2:
         return None
     mean = statistics.fmean(logs)
-    margin = float(stdtrit(len(logs) - 1, (1 + confidence) / 2)) * _standard_error(logs)
+    margin = float(scipy.special.stdtrit(len(logs) - 1, (1 + confidence) / 2)) * _standard_error(logs)
     margin = min(margin, 100.0)  # keeps exp finite
     return Estimate(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
 
@@ -47,7 +47,7 @@ def p_value(logs: Sequence[float]) -> float:
     mean, error = statistics.fmean(logs), _standard_error(logs)
     if error == 0:
         return float(mean == 0)
-    return 2 * float(stdtr(len(logs) - 1, -abs(mean) / error))
+    return 2 * float(scipy.special.stdtr(len(logs) - 1, -abs(mean) / error))
 
 
 def sample_value(sample: Sample, metric: str) -> float | None:

@@ -1,0 +1,128 @@
+"""Writes asv's result files, which are a view of the records."""
+
+import itertools
+import math
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.environment import get_env_name
+from asv.results import Results
+from asv.runner import BenchmarkResult
+
+from tfspeedup.asv.naming import (
+    DEVICES,
+    ENVIRONMENT_TYPE,
+    METRIC_OF_BENCHMARK,
+    PYTHON,
+    machine_fields,
+    parameter_grid,
+)
+from tfspeedup.asv.plugin import ReleaseHistory
+from tfspeedup.catalogue import workloads
+from tfspeedup.engine.cases import USER_MODES
+from tfspeedup.records import Arm, Record
+from tfspeedup.stats.estimates import sample_value
+from tfspeedup.stats.selection import Result, best_results
+from tfspeedup.store import write_atomically
+
+BENCHMARKS_API = 2
+MACHINE_API = 1
+
+
+@dataclass(frozen=True)
+class _Suite:
+    """What one class in benchmarks/ declares."""
+
+    name: str
+    version: str
+    grid: dict[str, Sequence[object]]
+    code: str
+
+    def benchmark(self, method: str) -> dict[str, Any]:
+        return {
+            "name": f"{self.name}.{method}",
+            "version": self.version,
+            "code": self.code,
+            "type": "track",
+            "unit": "traces" if METRIC_OF_BENCHMARK[method] == "traces" else "seconds",
+            "less_is_better": True,
+            "param_names": list(self.grid),
+            "params": [list(map(repr, values)) for values in self.grid.values()],
+        }
+
+
+def export_to_asv(records: Sequence[Record], asv_results: Path) -> int:
+    """Returns the number of result files. Releases that releases.json lacks have no place in asv."""
+    history = ReleaseHistory("", "")
+    best = best_results(records, {name: w.version for name, w in workloads().items()})
+    suites = {
+        name: _Suite(f"{w.family}.{name}", w.version, parameter_grid(w, sweep=True), w.source)
+        for name, w in workloads().items()
+    }
+    files: dict[tuple[str, str], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    machines = {}
+    for key, result in best.items():
+        if not result.outdated and key.release in history.get_tags():
+            suites.setdefault(key.workload, _user_suite(result.record))
+            files[key.machine, key.release][key.workload].append(result)
+            machines[key.machine] = machine_fields(result.record.machine)
+
+    # asv's own writes are not atomic, so they go to a staging folder first.
+    with tempfile.TemporaryDirectory() as staging:
+        benchmarks = [suite.benchmark(m) for suite in suites.values() for m in METRIC_OF_BENCHMARK]
+        listing = {benchmark["name"]: benchmark for benchmark in benchmarks}
+        util.write_json(f"{staging}/benchmarks.json", listing, BENCHMARKS_API)
+        for name, fields in machines.items():
+            util.write_json(f"{staging}/{name}/machine.json", dict(fields), MACHINE_API)
+        environment = get_env_name(ENVIRONMENT_TYPE, PYTHON, {}, {})
+        for (machine, release), by_workload in files.items():
+            params = {**machines[machine], "python": PYTHON}
+            file = Results(params, {}, release, history.get_date(release), PYTHON, environment, {})
+            for workload, results in by_workload.items():
+                _add_results(file, suites[workload], results)
+            file.save(staging)
+        for path in Path(staging).rglob("*.json"):
+            write_atomically(asv_results / path.relative_to(staging), path.read_text("utf-8"))
+    return len(files)
+
+
+def _user_suite(record: Record) -> _Suite:
+    name = re.sub(r"\W", "_", record.workload, flags=re.ASCII)
+    grid: dict[str, Sequence[object]] = {"mode": USER_MODES, "device": DEVICES}
+    return _Suite(f"{record.family}.{name}", record.version, grid, record.question)
+
+
+def _add_results(file: Results, suite: _Suite, results: list[Result]) -> None:
+    arms = {}
+    for result in results:
+        record = result.record
+        for arm in result.arms:
+            named = {**record.params, "form": arm.form, "mode": arm.mode, "device": record.device}
+            arms[tuple(named.get(name) for name in suite.grid)] = arm
+    started_at = max(result.record.measured_at for result in results)
+    for method, metric in METRIC_OF_BENCHMARK.items():
+        cells = [_cell(arms.get(point), metric) for point in itertools.product(*suite.grid.values())]
+        values, samples = zip(*cells, strict=True)
+        numbers = [1 if found else None for found in samples]
+        outcome = BenchmarkResult(values, samples, numbers, errcode=0, stderr="", profile=None)
+        file.add_result(suite.benchmark(method), outcome, started_at, record_samples=True)
+
+
+def _cell(arm: Arm | None, metric: str) -> tuple[float | None, list[float] | None]:
+    """In asv's terms, None is a failure and NaN a skip. It derives a value from any samples."""
+    if arm is None or arm.status in ("skipped", "unsupported"):
+        return math.nan, None
+    if arm.status != "ok" or not arm.counts:
+        return None, None
+    if metric == "traces":
+        return arm.counts.traces, None
+    values = [value for sample in arm.samples if (value := sample_value(sample, metric))]
+    if not values or (metric == "trace_s" and arm.mode == "eager"):
+        return math.nan, None
+    return values[0], values

@@ -1,0 +1,150 @@
+"""Presents TensorFlow's releases to asv as its commits. asv.conf.json loads this module."""
+
+import datetime
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from asv import machine, util
+from asv.console import log
+from asv.environment import Environment
+from asv.repo import NoSuchNameError, Repo
+
+from tfspeedup.asv.naming import ENVIRONMENT_TYPE, machine_fields
+from tfspeedup.asv.samples import RESULTS_VARIABLE, RUN_VARIABLE, SCRATCH_VARIABLE
+from tfspeedup.engine.installs import install_release
+from tfspeedup.engine.machine import this_machine
+from tfspeedup.engine.releases import find_release, listed_releases, matching_release
+from tfspeedup.errors import TfspeedupError
+from tfspeedup.store import new_run_id
+
+BRANCH = "releases"
+
+
+class ReleaseHistory(Repo):
+    dvcs = "tensorflow-releases"
+    _default_branch = BRANCH
+
+    def __init__(self, url: str, mirror_path: str) -> None:
+        try:
+            self._dates = {release.version: release.date for release in listed_releases()}
+        except TfspeedupError as error:
+            raise util.UserError(str(error)) from error
+        self._versions = list(self._dates)
+
+    @classmethod
+    def url_match(cls, url: str) -> bool:
+        return False
+
+    def pull(self) -> None:
+        """releases.json is the whole history."""
+
+    def get_hash_from_name(self, name: str | None) -> str:
+        if name in (None, "HEAD", "latest", BRANCH):
+            return self._versions[-1]
+        if release := matching_release(str(name)):
+            return release.version
+        raise UnknownRelease(f"{name} (releases.json lists {', '.join(self._versions)})")
+
+    def get_hash_from_parent(self, name: str) -> str:
+        index = self._index(name)
+        if index == 0:
+            raise UnknownRelease(f"before {name}")
+        return self._versions[index - 1]
+
+    def get_hashes_from_range(self, range_spec: str) -> list[str]:
+        """As in git, newest first: `A..B` leaves out A. `A` and `A^!` both mean A alone."""
+        first, dots, last = range_spec.removesuffix("^!").partition("..")
+        if not dots:
+            return [self.get_hash_from_name(first)]
+        start = self._index(first) + 1 if first else 0
+        return self._versions[start : self._index(last or None) + 1][::-1]
+
+    def get_range_spec(self, commit_a: str, commit_b: str) -> str:
+        return f"{commit_a}..{commit_b}"
+
+    def get_new_range_spec(self, latest_result: str, branch: str | None = None) -> str:
+        return f"{latest_result}.."
+
+    def get_branch_commits(self, branch: str | None) -> list[str]:
+        return self._versions[::-1]
+
+    def get_revisions(self, commits: set[str]) -> dict[str, int]:
+        return {version: i for i, version in enumerate(self._versions) if version in commits}
+
+    def get_date(self, version: str) -> int:
+        midnight = datetime.datetime.combine(self._dates[version], datetime.time(), datetime.UTC)
+        return util.datetime_to_js_timestamp(midnight)
+
+    def get_date_from_name(self, name: str) -> int:
+        return self.get_date(self.get_hash_from_name(name))
+
+    def get_name_from_hash(self, commit: str) -> None:
+        """A version needs no other name."""
+
+    def get_tags(self) -> dict[str, str]:
+        return {version: version for version in self._versions}
+
+    def _index(self, name: str | None) -> int:
+        return self._versions.index(self.get_hash_from_name(name))
+
+
+class UnknownRelease(NoSuchNameError, util.UserError):
+    """asv catches NoSuchNameError in some commands only. It prints any UserError cleanly."""
+
+    def __str__(self) -> str:
+        return f"Unknown release {self.args[0]}"
+
+
+class CachedRelease(Environment):
+    """Benchmarks run in tfspeedup's own Python, and start workers in the release's cached one."""
+
+    tool_name = ENVIRONMENT_TYPE
+    matches_python_fallback = False
+
+    def __init__(self, conf: Any, python: str, requirements: Any, tagged_env_vars: Any) -> None:
+        self._requirements: dict[str, str] = {}
+        self._release: str | None = None
+        super().__init__(conf, python, {}, tagged_env_vars)
+        self._results = Path(conf.results_dir).resolve().parent
+
+    @property
+    def installed_commit_hash(self) -> str | None:
+        return self._release
+
+    def create(self) -> None:
+        """There is nothing to create until a release is chosen."""
+
+    def install_project(self, conf: Any, repo: Repo, commit_hash: str) -> None:
+        try:
+            install_release(find_release(commit_hash), "cpu", log.warning)
+        except TfspeedupError as error:
+            raise util.UserError(str(error)) from error
+        self._release = commit_hash
+        self._set_commit_hash(commit_hash)
+
+    def run(self, args: list[str], **kwargs: Any) -> Any:
+        environment = {**kwargs.pop("env", os.environ), **self._global_env_vars}
+        environment[RESULTS_VARIABLE] = str(self._results)
+        return util.check_output([sys.executable, *args], env=environment, **kwargs)
+
+
+_scratch = tempfile.TemporaryDirectory(prefix="tfspeedup-asv-")
+
+
+def _load_this_machine(cls: Any, machine_name: str | None = None, **unused: Any) -> Any:
+    """asv's own would ask questions, and would file results under the host's name."""
+    if machine_name:
+        os.environ["TFSPEEDUP_MACHINE"] = machine_name
+    described = cls()
+    described.__dict__.update(machine_fields(this_machine()))
+    return described
+
+
+def setup() -> None:
+    """asv calls this once per command. Its benchmark processes inherit the variables."""
+    os.environ[RUN_VARIABLE] = new_run_id()
+    os.environ[SCRATCH_VARIABLE] = _scratch.name
+    machine.Machine.load = classmethod(_load_this_machine)

@@ -1,0 +1,65 @@
+"""Arguments and options that several commands share."""
+
+import enum
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tfspeedup.errors import InputError
+
+
+class Device(enum.StrEnum):
+    cpu = "cpu"
+    gpu = "gpu"
+
+
+def writable(path: Path | None) -> Path | None:
+    """Refuse before measuring, rather than lose the output afterwards."""
+    if path is not None:
+        folder = next(place for place in (path, *path.absolute().parents) if place.exists())
+        if not os.access(folder, os.W_OK) or (folder != path and not folder.is_dir()):
+            raise InputError(f"Cannot write to {path}: {folder} is not a writable folder.")
+    return path
+
+
+def output_file(flag: str, description: str) -> typer.models.OptionInfo:
+    return typer.Option(flag, metavar="FILE", dir_okay=False, callback=writable, help=description)
+
+
+SPEC_HELP = "A release (2.20.0, or 2.20), a pip requirement or wheel, or a Python that has TensorFlow."
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[TARGET]...",
+        help="A family, a workload, a glob, or FILE.py:FUNCTION. Default: the whole catalogue.",
+        show_default=False,
+    ),
+]
+JsonFile = Annotated[Path | None, output_file("--json", "Also write the result as JSON.")]
+MarkdownFile = Annotated[Path | None, output_file("--markdown", "Also write Markdown.")]
+PlotFile = Annotated[Path | None, output_file("--plot", "Also draw the ratios: .png, .svg or .pdf.")]
+Results = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", file_okay=False, help="The results folder. Default: results/."),
+]
+Quick = Annotated[
+    bool, typer.Option("--quick", help="Fewer rounds; with no TARGET, the headline workloads only.")
+]
+Sweep = Annotated[bool, typer.Option("--sweep", help="Every size of each workload, not just one.")]
+DeviceOption = Annotated[Device, typer.Option("--device", help="Where to measure.")]
+ShardOption = Annotated[
+    str, typer.Option("--shard", metavar="I/N", help="Measure only the I-th of N shares of the cases.")
+]
+Unpinned = Annotated[
+    bool, typer.Option("--unpinned", help="Leave threads to the system: noisier, as programs run.")
+]
+NoFork = Annotated[
+    bool, typer.Option("--no-fork", help="Import TensorFlow anew in each worker: slower.")
+]
+Timeout = Annotated[
+    float,
+    typer.Option(metavar="SECONDS", min=1, max=86400, help="Stop an arm that is silent this long."),
+]

@@ -1,0 +1,58 @@
+"""A progress bar with the time left. Without a terminal it prints a plain line now and then."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+import rich.progress
+from rich.table import Column
+
+from tfspeedup.engine.progress import Progress
+from tfspeedup.report.terminal import make_console, printable, say
+
+PLAIN_LINE_EVERY_S = 20
+
+
+class _Bar(Progress):
+    def __init__(self, display: rich.progress.Progress) -> None:
+        self._display = display
+        self._task = display.add_task("Starting", total=None)
+        self._planned = 0
+        self._last_line = time.monotonic()
+
+    def notify(self, message: str) -> None:
+        say(self._display.console, message)
+
+    def plan(self, steps: int) -> None:
+        self._planned += steps
+        self._display.update(self._task, total=self._planned)
+
+    def begin(self, activity: str) -> None:
+        self._display.update(self._task, description=printable(activity), refresh=True)
+
+    def advance(self, steps: int) -> None:
+        self._display.update(self._task, advance=steps, refresh=True)
+        if self._display.disable and time.monotonic() - self._last_line > PLAIN_LINE_EVERY_S:
+            self._last_line = time.monotonic()
+            task = self._display.tasks[0]
+            left = f", about {task.time_remaining / 60:.1f} min left" if task.time_remaining else ""
+            self.notify(f"{task.description}: {task.percentage:.0f}% done{left}")
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Progress]:
+    console = make_console(stderr=True)
+    with rich.progress.Progress(
+        rich.progress.SpinnerColumn(),
+        rich.progress.TextColumn("{task.description}", markup=False, table_column=Column(width=36)),
+        rich.progress.BarColumn(bar_width=20),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeRemainingColumn(),
+        rich.progress.TextColumn("left"),
+        console=console,
+        disable=not console.is_terminal,
+        transient=True,
+        refresh_per_second=1,  # drawing takes a core from the measurement
+        speed_estimate_period=3600,
+    ) as display:
+        yield _Bar(display)

@@ -1,0 +1,130 @@
+"""The commands that need no TensorFlow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tfspeedup import paths
+from tfspeedup.catalogue import workloads
+from tfspeedup.cli import options
+from tfspeedup.engine.installs import cached_installs, remove_install
+from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION, InputError, did_you_mean
+from tfspeedup.records import Record
+from tfspeedup.report import units
+from tfspeedup.report.terminal import make_console, new_table, print_workloads, say
+from tfspeedup.store import read_comparison, read_records
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def list_workloads(json: options.JsonFile = None) -> None:
+    """List the built-in workloads, and the question that each answers."""
+    print_workloads(make_console(), workloads().values())
+    if json:
+        from tfspeedup.report.as_json import list_json, write_json
+
+        write_json(json, list_json(workloads().values()))
+
+
+def report(
+    results: options.Results = None,
+    out: Annotated[
+        Path,
+        typer.Option(metavar="DIR", file_okay=False, callback=options.writable, help="Where to."),
+    ] = Path("site"),
+    serve: Annotated[bool, typer.Option("--serve", help="Then show it on loopback.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any free one.")] = 0,
+) -> None:
+    """Build the plots and the site from stored results."""
+    from tfspeedup.report.site import build_site, site_server
+
+    console = make_console()
+    build_site(results or paths.default_results(), out)
+    say(console, f"Wrote {out / 'index.html'} and the chart {out / 'speedup.png'}.")
+    if serve:
+        with site_server(out, port) as server:
+            say(console, f"Serving on http://127.0.0.1:{server.server_port}/ until Ctrl-C.")
+            try:
+                server.serve_forever()
+            except BaseException:  # stopping a server is no failure
+                return
+
+
+def merge(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(metavar="DIR...", exists=True, help="Folders that hold the shards' records."),
+    ],
+    json: options.JsonFile = None,
+    markdown: options.MarkdownFile = None,
+    plot: options.PlotFile = None,
+) -> None:
+    """Join the shards of a `compare` into one verdict, with the same exit status."""
+    check_plot_format(plot)
+    show_comparison(read_comparison(folders), json, markdown, plot)
+
+
+def export(results: options.Results = None) -> None:
+    """Write asv's result files from the records, for `asv publish` and `asv compare`."""
+    from tfspeedup.asv.export import export_to_asv
+
+    results = results or paths.default_results()
+    count = export_to_asv(read_records(results), results / "asv")
+    say(make_console(), f"Wrote {count} result files under {results / 'asv'}.")
+
+
+def installs(
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Remove this install, or `all`.")
+    ] = None,
+) -> None:
+    """List or remove the TensorFlow installs in the cache."""
+    console = make_console()
+    for name in remove or []:
+        cached = cached_installs()
+        chosen = [i for i in cached if name in ("all", i.name) or i.name.startswith(f"{name}-")]
+        if not chosen and name != "all":
+            hint = did_you_mean(name, [install.name for install in cached])
+            raise InputError(f"The cache has no install named {name}.{hint}")
+        for install in chosen:
+            remove_install(install)
+            say(console, f"Removed {install.name}.")
+    if not remove:
+        table = new_table(["Install", "State"], ["Size"])
+        for install in cached_installs():
+            state = "ready" if install.complete else "incomplete"
+            table.add_row(install.name, state, units.size(install.size_bytes()))
+        console.print(table)
+        say(console, f"The cache is {paths.cache()}.")
+
+
+def check_plot_format(plot: Path | None) -> None:
+    if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise InputError(f"--plot takes a file ending in {', '.join(PLOT_SUFFIXES)}, not {plot}.")
+
+
+def show_comparison(
+    records: Sequence[Record], json: Path | None, markdown: Path | None, plot: Path | None
+) -> None:
+    from tfspeedup.report.as_json import compare_json, write_json
+    from tfspeedup.report.comparison import comparison_markdown, print_comparison
+    from tfspeedup.report.plots.changes import ratio_chart
+    from tfspeedup.report.plots.style import save_figure
+    from tfspeedup.stats.changes import compare_records
+    from tfspeedup.store import write_atomically
+
+    comparison = compare_records(records)
+    print_comparison(make_console(), comparison)
+    if json:
+        write_json(json, compare_json(comparison))
+    if markdown:
+        write_atomically(markdown, comparison_markdown(comparison))
+    if plot and comparison.changes:
+        save_figure(ratio_chart(comparison), plot)
+        say(make_console(), f"The plot is {plot}.")
+    if comparison.has_regression:
+        raise typer.Exit(EXIT_REGRESSION)
+    if comparison.has_failure:
+        raise typer.Exit(EXIT_MEASUREMENT_FAILED)

@@ -1,0 +1,1 @@
+"""Shows records: in the terminal, as JSON and Markdown, as plots and as a site."""

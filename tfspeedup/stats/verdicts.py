@@ -1,0 +1,82 @@
+"""The rule that decides whether one cell changed, and when to stop measuring it.
+
+Screening may look at its rounds as often as it likes, since it only names suspects. A change is
+declared from fresh confirmation rounds alone, at fixed looks, with the chance of a false alarm
+divided among the suspects and the looks. So no choice made while screening can raise that chance.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tfspeedup.stats.estimates import from_logs, p_value
+
+Verdict = Literal["slower", "faster", "same", "unsure"]
+
+FALSE_ALARM_CHANCE = 0.01
+SCREENING_LOOKS = (5, 8, 11, 15)
+CONFIRMATION_LOOKS = (4, 6, 9, 12)
+SUSPICION_P = 0.10
+SAME_CONFIDENCE = 0.90
+# Stopping at the first look that says `same` would favour that verdict, so stopping needs more.
+SETTLED_CONFIDENCE = 1 - (1 - SAME_CONFIDENCE) / len(SCREENING_LOOKS)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Log ratios of NEW to OLD, one per round, for one metric of one mode of one case."""
+
+    threshold: float
+    screening: Sequence[float]
+    confirmation: Sequence[float] = ()
+
+    @property
+    def pooled(self) -> list[float]:
+        return [*self.screening, *self.confirmation]
+
+    @property
+    def suspicion(self) -> int:
+        """1 if screening suggests that NEW is slower, -1 if faster, otherwise 0."""
+        return self._direction(self.screening) if p_value(self.screening) < SUSPICION_P else 0
+
+    def needs_screening(self) -> bool:
+        return not self.suspicion and not self._inside_threshold(SETTLED_CONFIDENCE)
+
+    def needs_confirmation(self, alpha: float) -> bool:
+        if not self.suspicion or self._is_confirmed(alpha):
+            return False
+        if len(self.confirmation) not in CONFIRMATION_LOOKS:
+            return len(self.confirmation) < CONFIRMATION_LOOKS[-1]
+        # Giving up can only lower the chance of a false alarm.
+        fading = self.suspicion * statistics.fmean(self.confirmation) < self._limit / 2
+        return not fading and len(self.confirmation) < CONFIRMATION_LOOKS[-1]
+
+    def verdict(self, alpha: float) -> Verdict:
+        """`alpha` is this cell's share of FALSE_ALARM_CHANCE."""
+        if self._is_confirmed(alpha) and self._direction(self.pooled) == self.suspicion:
+            return "slower" if self.suspicion > 0 else "faster"
+        return "same" if self._inside_threshold(SAME_CONFIDENCE) else "unsure"
+
+    @property
+    def _limit(self) -> float:
+        return math.log1p(self.threshold)
+
+    def _direction(self, logs: Sequence[float]) -> int:
+        mean = statistics.fmean(logs)
+        return (mean > self._limit) - (mean < -self._limit)
+
+    def _is_confirmed(self, alpha: float) -> bool:
+        looks = [self.confirmation[:n] for n in CONFIRMATION_LOOKS if n <= len(self.confirmation)]
+        # One-sided, since screening has fixed the direction.
+        return any(
+            self.suspicion * statistics.fmean(logs) > 0
+            and p_value(logs) / 2 < alpha / len(CONFIRMATION_LOOKS)
+            for logs in looks
+        )
+
+    def _inside_threshold(self, confidence: float) -> bool:
+        interval = from_logs(self.pooled, confidence)
+        limit = 1 + self.threshold
+        return bool(interval and 1 / limit < interval.low and interval.high < limit)
