@@ -82,7 +82,7 @@ def read_record(path: Path) -> Record:
     found = data.get("format") if isinstance(data, dict) else None
     if isinstance(found, int) and found > FORMAT:
         raise InputError(
-            f"{path} has format {found}, and this tfspeedup reads up to {FORMAT}. Upgrade tfspeedup."
+            f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade tfspeedup."
         )
     try:
         return Record.model_validate(data)
@@ -109,5 +109,7 @@ def read_comparison(folders: Sequence[Path]) -> list[Record]:
     pairs = {tuple(i.versions["tensorflow"] for i in record.installs) for record in records}
     cases = {(record.workload, *record.params.items(), record.device) for record in records}
     if len(pairs) > 1 or len(cases) < len(records):
-        raise InputError("These folders hold more than one comparison. Give each its own --results.")
+        raise InputError(
+            "These folders hold more than one comparison. Give each its own --results."
+        )
     return records

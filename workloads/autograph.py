@@ -10,7 +10,9 @@ from _shared import tensor_calls, weights
 from tfspeedup import Case, workload
 
 
-@workload(trips=[4, 32, 256], default=32, forms=["tf_range", "python_range"], modes=["eager", "graph"])
+@workload(
+    trips=[4, 32, 256], default=32, forms=["tf_range", "python_range"], modes=["eager", "graph"]
+)
 def loop_unrolling(trips: int, form: str) -> Case:
     """What does a Python range cost, which is copied into the graph, against tf.range?"""
     kernel = weights(16, 16)

@@ -110,7 +110,9 @@ def data_sources(form: str) -> Case:
         with tf.io.TFRecordWriter(str(path)) as writer:
             for row in table:
                 writer.write(tf.io.serialize_tensor(row).numpy())
-        dataset = tf.data.TFRecordDataset(str(path)).map(lambda r: tf.io.parse_tensor(r, tf.float32))
+        dataset = tf.data.TFRecordDataset(str(path)).map(
+            lambda r: tf.io.parse_tensor(r, tf.float32)
+        )
     else:
         path.write_text("".join(",".join(map(str, row)) + "\n" for row in table))
         lines = tf.data.TextLineDataset(str(path))

@@ -19,7 +19,7 @@ def replica_devices(count: int) -> list[str]:
 
 
 def replica_step(strategy: Any, decorate: Callable[..., Any] = lambda f: f) -> Any:
-    """One replica's part of a train step. `decorate` wraps all of it that needs no other replica."""
+    """One replica's part of a train step. `decorate` wraps the part that needs no other."""
     with strategy.scope():
         kernels = [weights(16, 32, seed=100), weights(32, 10, seed=101)]
         optimizer = tf.keras.optimizers.SGD(0.01)

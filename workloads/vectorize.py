@@ -71,7 +71,9 @@ def pfor_fallback(form: str) -> Case:
         bins = tf.cast(tf.clip_by_value(tf.floor(row + 2.0), 0.0, 3.0), tf.int32)
         return tf.reduce_sum(tf.one_hot(bins, 4), axis=0)
 
-    return Case(lambda batch: tf.vectorized_map(histogram, batch), tensor_calls(64, 16)[:2], traces=1)
+    return Case(
+        lambda batch: tf.vectorized_map(histogram, batch), tensor_calls(64, 16)[:2], traces=1
+    )
 
 
 @workload(modes={"vectorized_map": ["eager", "graph"], "map_fn": ["graph"]}, quick=True)

@@ -58,7 +58,7 @@ class _Suite:
 
 
 def export_to_asv(records: Sequence[Record], asv_results: Path) -> int:
-    """Returns the number of result files. Releases that releases.json lacks have no place in asv."""
+    """Returns the number of result files. asv gets only what releases.json lists."""
     history = ReleaseHistory("", "")
     best = best_results(records, {name: w.version for name, w in workloads().items()})
     suites = {
@@ -107,7 +107,9 @@ def _add_results(file: Results, suite: _Suite, results: list[Result]) -> None:
             arms[tuple(named.get(name) for name in suite.grid)] = arm
     started_at = max(result.record.measured_at for result in results)
     for method, metric in METRIC_OF_BENCHMARK.items():
-        cells = [_cell(arms.get(point), metric) for point in itertools.product(*suite.grid.values())]
+        cells = [
+            _cell(arms.get(point), metric) for point in itertools.product(*suite.grid.values())
+        ]
         values, samples = zip(*cells, strict=True)
         numbers = [1 if found else None for found in samples]
         outcome = BenchmarkResult(values, samples, numbers, errcode=0, stderr="", profile=None)

@@ -1,7 +1,6 @@
 """The commands that run TensorFlow."""
 
 import math
-from pathlib import Path
 from typing import Annotated
 
 import typer

@@ -28,7 +28,9 @@ def output_file(flag: str, description: str) -> typer.models.OptionInfo:
     return typer.Option(flag, metavar="FILE", dir_okay=False, callback=writable, help=description)
 
 
-SPEC_HELP = "A release (2.20.0, or 2.20), a pip requirement or wheel, or a Python that has TensorFlow."
+SPEC_HELP = (
+    "A release (2.20.0, or 2.20), a pip requirement or wheel, or a Python that has TensorFlow."
+)
 
 Targets = Annotated[
     list[str] | None,
@@ -40,7 +42,9 @@ Targets = Annotated[
 ]
 JsonFile = Annotated[Path | None, output_file("--json", "Also write the result as JSON.")]
 MarkdownFile = Annotated[Path | None, output_file("--markdown", "Also write Markdown.")]
-PlotFile = Annotated[Path | None, output_file("--plot", "Also draw the ratios: .png, .svg or .pdf.")]
+PlotFile = Annotated[
+    Path | None, output_file("--plot", "Also draw the ratios: .png, .svg or .pdf.")
+]
 Results = Annotated[
     Path | None,
     typer.Option(metavar="DIR", file_okay=False, help="The results folder. Default: results/."),
@@ -51,7 +55,8 @@ Quick = Annotated[
 Sweep = Annotated[bool, typer.Option("--sweep", help="Every size of each workload, not just one.")]
 DeviceOption = Annotated[Device, typer.Option("--device", help="Where to measure.")]
 ShardOption = Annotated[
-    str, typer.Option("--shard", metavar="I/N", help="Measure only the I-th of N shares of the cases.")
+    str,
+    typer.Option("--shard", metavar="I/N", help="Measure only the I-th of N shares of the cases."),
 ]
 Unpinned = Annotated[
     bool, typer.Option("--unpinned", help="Leave threads to the system: noisier, as programs run.")

@@ -55,7 +55,9 @@ def report(
 def merge(
     folders: Annotated[
         list[Path],
-        typer.Argument(metavar="DIR...", exists=True, help="Folders that hold the shards' records."),
+        typer.Argument(
+            metavar="DIR...", exists=True, help="Folders that hold the shards' records."
+        ),
     ],
     json: options.JsonFile = None,
     markdown: options.MarkdownFile = None,

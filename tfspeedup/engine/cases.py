@@ -101,7 +101,9 @@ def _read_source(path: Path) -> bytes:
         raise InputError(f"Cannot read {path} as Python source: {error}") from error
 
 
-def select_cases(targets: Sequence[str], quick: bool = False, sweep: bool = False) -> list[CaseSpec]:
+def select_cases(
+    targets: Sequence[str], quick: bool = False, sweep: bool = False
+) -> list[CaseSpec]:
     """With no target: the whole catalogue, or its headline workloads for a quick run."""
     if not targets:
         targets = [name for name, workload in workloads().items() if workload.quick or not quick]
@@ -118,7 +120,9 @@ def select_cases(targets: Sequence[str], quick: bool = False, sweep: bool = Fals
         cases |= {(case.source, case.title): case for case in found}
     titles = [title for _, title in cases]
     if repeated := [title for title in titles if titles.count(title) > 1]:
-        raise InputError(f"Two targets are both named {repeated[0]}. Measure them in separate runs.")
+        raise InputError(
+            f"Two targets are both named {repeated[0]}. Measure them in separate runs."
+        )
     return list(cases.values())
 
 

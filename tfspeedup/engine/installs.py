@@ -54,7 +54,9 @@ def resolve_install(spec: str | None, device: str, notify: Notify) -> Install:
         if importlib.util.find_spec("tensorflow"):
             return Install("installed", Path(sys.executable))
         newest = listed_releases()[-1]
-        notify(f"No TensorFlow is installed beside tfspeedup: using {newest.version} from the cache.")
+        notify(
+            f"No TensorFlow is installed beside tfspeedup: using {newest.version} from the cache."
+        )
         return install_release(newest, device, notify)
     if matching_release(spec) or re.fullmatch(r"\d+(\.\w+)+", spec):
         return install_release(find_release(spec), device, notify)

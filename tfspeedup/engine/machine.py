@@ -44,7 +44,7 @@ def this_machine() -> Machine:
         name=name,
         cpu=_cpu_model(),
         cores=cores,
-        # In whole GiB, since the total moves a little from boot to boot, and asv would split a series.
+        # In whole GiB: the total moves a little from boot to boot, and asv would split a series.
         memory_bytes=round(psutil.virtual_memory().total / 2**30) * 2**30,
         os=platform.system(),
         arch=platform.machine(),

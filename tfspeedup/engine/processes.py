@@ -170,7 +170,9 @@ def await_replies(probes: Sequence[Probe], timeout: float) -> Message:
     replies: dict[Probe, Message] = {}
     while len(replies) < len(probes):
         if time.monotonic() > deadline:
-            raise ProcessFault("timeout", f"no answer within {timeout:g} s; --timeout allows longer")
+            raise ProcessFault(
+                "timeout", f"no answer within {timeout:g} s; --timeout allows longer"
+            )
         for probe in probes:
             if probe not in replies and (reply := probe.poll()) is not None:
                 if "failure" in reply:

@@ -33,7 +33,9 @@ def listed_releases() -> list[Release]:
     if not releases:
         raise InputError(f"{path} lists no release.")
     for release in releases:
-        clashes = [r for r in releases if r is not release and r.version.startswith(release.version)]
+        clashes = [
+            r for r in releases if r is not release and r.version.startswith(release.version)
+        ]
         if clashes:
             raise InputError(
                 f"{path}: asv cannot tell {release.version} from {clashes[0].version}, "

@@ -113,7 +113,9 @@ class Trials:
         arm.counts = Counts(
             traces=sum(call["traces"] for call in first_pass) if decorated else 0,
             xla_compiles=sum(call["xla_compiles"] for call in first_pass),
-            late_builds=sum(bool(call["traces"] or call["xla_compiles"]) for call in first_pass[1:]),
+            late_builds=sum(
+                bool(call["traces"] or call["xla_compiles"]) for call in first_pass[1:]
+            ),
             graph_nodes=result.reply.get("graph_nodes") if decorated else None,
             python_calls=result.reply.get("python_calls"),
             graphs_per_call=result.reply.get("graphs_per_call"),

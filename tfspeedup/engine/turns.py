@@ -66,7 +66,9 @@ class Entrant:
             self.calls = share - self.warm_up
         else:
             self.warm_up = math.ceil(WARM_UP_S / self.call_s) if self.call_s < SELF_WARMING_S else 0
-            self.calls = self.fewest_calls * max(1, round(block_s / self.call_s / self.fewest_calls))
+            self.calls = self.fewest_calls * max(
+                1, round(block_s / self.call_s / self.fewest_calls)
+            )
 
     def sample(self, round_number: int, heat: int) -> Sample:
         cold = ("first_call_s", "trace_s", "autograph_s", "first_pass_s")
@@ -105,7 +107,9 @@ class Heat:
             slowest = max(entrant.call_s * entrant.fewest_calls for entrant in alive)
             self.turns = min(TURNS, max(MIN_TURNS, 2 * round(SLOW_ARM_S / slowest / 2)))
         for entrant in alive:
-            entrant.size_blocks((GPU_BLOCK_S if on_gpu else BLOCK_S) * TURNS / self.turns, self.turns)
+            entrant.size_blocks(
+                (GPU_BLOCK_S if on_gpu else BLOCK_S) * TURNS / self.turns, self.turns
+            )
         self._began = time.monotonic()
 
     def wants_turn(self, span_s: float) -> bool:

@@ -28,7 +28,9 @@ class ArgumentLog:
             yield path, {"length": str(len(value))}
             fields = getattr(value, "_fields", None)
             for index, item in enumerate(value):
-                yield from self._walk(path + (f".{fields[index]}" if fields else f"[{index}]"), item)
+                yield from self._walk(
+                    path + (f".{fields[index]}" if fields else f"[{index}]"), item
+                )
         elif isinstance(value, tf.distribute.DistributedValues):
             yield from self._walk(f"{path}.values", value.values)
         else:

@@ -54,7 +54,11 @@ class Calls:
         """The first reading of the item that fits the function's parameters."""
         readings = []
         if type(item) is tuple:
-            if len(item) == 2 and isinstance(item[0], (tuple, list)) and self._are_keywords(item[1]):
+            if (
+                len(item) == 2
+                and isinstance(item[0], (tuple, list))
+                and self._are_keywords(item[1])
+            ):
                 readings.append(Call(tuple(item[0]), item[1]))
             readings.append(Call(item, {}))
             if item and self._are_keywords(item[-1]):

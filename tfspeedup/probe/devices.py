@@ -75,5 +75,7 @@ class Device:
         """From compute capability 8 on, float32 products keep only 10 bits of mantissa."""
         if self.name != "gpu" or not tf.config.experimental.tensor_float_32_execution_enabled():
             return False
-        details = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])
+        details = tf.config.experimental.get_device_details(
+            tf.config.list_physical_devices("GPU")[0]
+        )
         return details.get("compute_capability", (0, 0))[0] >= 8

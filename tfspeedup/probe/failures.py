@@ -68,7 +68,9 @@ def _cause(name: str, text: str) -> str:
         if line and not is_quoted_code and not NOISE.match(line):
             lines.append(line)
     cause = re.sub(r"\{\{[^}]*\}\}\s*", "", " ".join(lines))
-    cause = re.sub(r"(?<![\w:/])/(?:[^\s/\"']+/)+(?=[\w.-]+\.\w)", "", cause)  # records hold no paths
+    cause = re.sub(
+        r"(?<![\w:/])/(?:[^\s/\"']+/)+(?=[\w.-]+\.\w)", "", cause
+    )  # records hold no paths
     cause = cause.removeprefix(f"{name}: ")
     if len(cause) > REASON_LIMIT:
         cause = cause[:REASON_LIMIT] + "..."

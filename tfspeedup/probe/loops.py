@@ -31,7 +31,11 @@ def unrolled_loops(graph: Any, folder: Path) -> list[Message]:
         trips = sorted(counts.values())[(len(counts) - 1) // 2]
         if trips >= MIN_COPIES:
             found.append(
-                {"line": source_line(filename, line), "copies": trips, "nodes": sum(counts.values())}
+                {
+                    "line": source_line(filename, line),
+                    "copies": trips,
+                    "nodes": sum(counts.values()),
+                }
             )
     return found
 

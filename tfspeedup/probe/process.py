@@ -16,7 +16,16 @@ from typing import NoReturn
 from tfspeedup.probe.channel import Channel, Message
 
 PR_SET_PDEATHSIG = 1
-REPORTED_PACKAGES = ("keras", "tf-keras", "numpy", "protobuf", "ml-dtypes", "wrapt", "gast", "optree")
+REPORTED_PACKAGES = (
+    "keras",
+    "tf-keras",
+    "numpy",
+    "protobuf",
+    "ml-dtypes",
+    "wrapt",
+    "gast",
+    "optree",
+)
 
 
 def main(job: Message) -> None:

@@ -88,7 +88,9 @@ class VariableRegistry:
         self._made: list[weakref.ref[Any]] = []
         wrap(resource_variable_ops.BaseResourceVariable, "__init__", self._note)
 
-    def _note(self, original: Callable[..., None], variable: Any, *args: Any, **kwargs: Any) -> None:
+    def _note(
+        self, original: Callable[..., None], variable: Any, *args: Any, **kwargs: Any
+    ) -> None:
         original(variable, *args, **kwargs)
         self._made.append(weakref.ref(variable))
 

@@ -28,4 +28,6 @@ def pin(layout: Message) -> None:
     for task in Path("/proc/self/task").iterdir():
         thread = int(task.name)
         with contextlib.suppress(ProcessLookupError):  # it ended meanwhile
-            os.sched_setaffinity(thread, layout["caller_cores" if thread == caller else "pool_cores"])
+            os.sched_setaffinity(
+                thread, layout["caller_cores" if thread == caller else "pool_cores"]
+            )

@@ -33,9 +33,7 @@ class Trial:
         self._callable: Any = None
         self._tensors: list[Any] = []
 
-    def run(
-        self, limit: int, device: Device, registry: VariableRegistry, watcher: Any
-    ) -> Message:
+    def run(self, limit: int, device: Device, registry: VariableRegistry, watcher: Any) -> Message:
         """`watcher`, if any, is a Diagnostics that observes each call."""
         calls = iter(self._prepared.calls)
         outcomes, made = [], []
@@ -90,7 +88,8 @@ class Trial:
         return {
             "graph_nodes": len(ops),
             "random_ops": random_ops,
-            "constant": not graph.inputs and not any(op._is_stateful for op in graph.get_operations()),
+            "constant": not graph.inputs
+            and not any(op._is_stateful for op in graph.get_operations()),
         }
 
     def _steady_counts(self, call: Any) -> Message:

@@ -15,8 +15,8 @@ from tfspeedup.stats.summary import Summary, summarise
 
 PIPED_WIDTH = 120
 RUN_LEGEND = (
-    "Per call: time once warm, ± its 95% interval. Speedup: eager's time over this mode's, with its "
-    "95% interval; below 1x is slower than eager. Break-even: calls needed to repay the first call."
+    "Per call: time once warm, ± its 95% interval. Speedup: eager's time over this mode's, with "
+    "its 95% interval; below 1x is slower than eager. Break-even: calls that repay the first call."
 )
 FORM_LEGEND = "Form cost: time per call against the workload's first form in the same mode."
 
@@ -82,7 +82,9 @@ def print_results(console: Console, records: Sequence[Record], legend: bool = Tr
         columns += ["Memory"]
     if has_forms:
         columns += ["Form cost"]
-    table = new_table(["Case and mode"], [c.replace(" ", "\n").replace("-", "-\n") for c in columns])
+    table = new_table(
+        ["Case and mode"], [c.replace(" ", "\n").replace("-", "-\n") for c in columns]
+    )
     for column in table.columns[1:]:
         column.no_wrap = True
     notes: dict[str, int] = {}
@@ -111,7 +113,9 @@ def _notes(record: Record, summary: Summary) -> list[str]:
 
 def _cells(summary: Summary) -> dict[str, str | Text]:
     arm, speedup = summary.arm, summary.speedup
-    colour = "" if not speedup or not speedup.excludes(1) else "green" if speedup.value > 1 else "red"
+    colour = (
+        "" if not speedup or not speedup.excludes(1) else "green" if speedup.value > 1 else "red"
+    )
     return {
         "Per call": units.seconds_with_error(summary.steady),
         "Speedup": Text(units.times_with_bounds(speedup), colour)

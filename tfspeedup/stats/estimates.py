@@ -35,7 +35,9 @@ def from_logs(logs: Sequence[float], confidence: float = 0.95) -> Estimate | Non
     if len(logs) < 2:
         return None
     mean = statistics.fmean(logs)
-    margin = float(scipy.special.stdtrit(len(logs) - 1, (1 + confidence) / 2)) * _standard_error(logs)
+    margin = float(scipy.special.stdtrit(len(logs) - 1, (1 + confidence) / 2)) * _standard_error(
+        logs
+    )
     margin = min(margin, 100.0)  # keeps exp finite
     return Estimate(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
 

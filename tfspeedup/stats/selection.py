@@ -40,7 +40,9 @@ def release_order(release: str) -> Version:
 
 def best_results(records: Iterable[Record], versions: Mapping[str, str]) -> dict[Key, Result]:
     """`versions` holds the catalogue's. A user's function is at the version measured last."""
-    usable = [record for record in records if record.command in ("run", "asv") and record.rounds > 1]
+    usable = [
+        record for record in records if record.command in ("run", "asv") and record.rounds > 1
+    ]
     usable.sort(key=lambda record: record.measured_at)
     current = {record.workload: record.version for record in usable} | dict(versions)
 
