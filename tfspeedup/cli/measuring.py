@@ -13,7 +13,7 @@ from tfspeedup.cli.viewing import check_plot_format, show_comparison
 from tfspeedup.engine.cases import Shard, select_cases
 from tfspeedup.engine.installs import resolve_installs
 from tfspeedup.engine.run import QUICK_ROUNDS, run_cases
-from tfspeedup.engine.session import DEFAULT_TIMEOUT_S, Settings
+from tfspeedup.engine.session import DEFAULT_TIMEOUT_S, QUICK_TURNS_BUDGET_S, TURNS_BUDGET_S, Settings
 from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION, InputError
 from tfspeedup.records import FULL_ROUNDS, Gate
 from tfspeedup.report.terminal import make_console, print_results, say
@@ -48,7 +48,8 @@ def run(
 
     results = results or paths.default_results()
     options.writable(results)
-    settings = Settings(device.value, not unpinned, not no_fork, timeout)
+    budget = QUICK_TURNS_BUDGET_S if quick else TURNS_BUDGET_S
+    settings = Settings(device.value, not unpinned, not no_fork, timeout, turns_budget_s=budget)
     cases = Shard.parse(shard).of(select_cases(targets or [], quick, sweep))
     records = []
     if cases:

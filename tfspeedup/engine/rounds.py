@@ -13,8 +13,8 @@ from tfspeedup.engine.session import INSTALL_BYTES, Session, in_groups
 from tfspeedup.engine.turns import Entrant, Heat
 from tfspeedup.records import Arm
 
-# A heat takes its turns in about this many instalments.
-INSTALMENTS = 10
+# A heat takes its fewest turns in this many instalments.
+INSTALMENTS = 3
 
 Work = Sequence[tuple[Measurement, Sequence[Arm]]]
 
@@ -78,12 +78,12 @@ class _LiveHeats:
             self._take_turns()
 
     def _take_turns(self) -> None:
-        span_s = self._session.settings.span_s
+        settings = self._session.settings
         for heat, measurement in list(self._heats.items()):
             for _ in range(math.ceil(heat.turns / INSTALMENTS)):
-                if heat.wants_turn(span_s):
+                if heat.wants_turn(settings):
                     heat.take_turn()
-            if not heat.wants_turn(span_s):
+            if not heat.wants_turn(settings):
                 heat.collect()
                 heat.close()
                 del self._heats[heat]

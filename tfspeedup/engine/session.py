@@ -18,6 +18,8 @@ from tfspeedup.engine.machine import usable_cores, why_no_gpu
 from tfspeedup.errors import InputError
 
 DEFAULT_TIMEOUT_S = 120.0
+TURNS_BUDGET_S = 0.7
+QUICK_TURNS_BUDGET_S = 0.2
 # An imported TensorFlow, with room for a few small arms.
 INSTALL_BYTES = 800_000_000
 
@@ -30,6 +32,8 @@ class Settings:
     timeout_s: float = DEFAULT_TIMEOUT_S
     span_s: float = 2.0
     """The least time over which a case's turns are spread in a round."""
+    turns_budget_s: float = TURNS_BUDGET_S
+    """The time per arm and round past which no extra turn is taken."""
 
     def __post_init__(self) -> None:
         if self.device == "gpu" and (reason := why_no_gpu()):

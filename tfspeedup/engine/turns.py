@@ -8,7 +8,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tfspeedup.engine.launcher import Launcher
+from tfspeedup.engine.session import Settings
 from tfspeedup.engine.trials import FIRST_PASS_CALLS, mark_failed
 from tfspeedup.engine.workers import ArmFailure, RunningArm
 from tfspeedup.probe.channel import Message
@@ -19,7 +22,9 @@ BLOCK_S = 0.005
 GPU_BLOCK_S = 0.05  # long beside the synchronisation that ends each block
 TURNS = 20
 MIN_TURNS = 4
-MAX_TURNS = 80
+MAX_TURNS = 120
+# On a noisy machine, turns go on until each ratio within the round has this standard error.
+WANTED_ERROR = 0.015
 # Slow arms get fewer turns, so that each takes about this long.
 SLOW_ARM_S = 0.25
 WARM_UP_S = 0.002
@@ -90,6 +95,7 @@ class Heat:
         self._round = round_number
         self._number = number
         self._taken = 0
+        self._spent_s = 0.0
         self.turns = 0
         self.bytes_needed = sum(entrant.running.arm.private_bytes for entrant in entrants)
 
@@ -112,18 +118,29 @@ class Heat:
             )
         self._began = time.monotonic()
 
-    def wants_turn(self, span_s: float) -> bool:
-        """Turns go on until they span `span_s`, so that no passing disturbance covers them all."""
-        brief = time.monotonic() - self._began < span_s
-        return self._taken < self.turns or (self._extendable and brief and self._taken < MAX_TURNS)
+    def wants_turn(self, settings: Settings) -> bool:
+        if self._taken < self.turns or self._taken % 2:  # each order is followed by its reverse
+            return True
+        affordable = self._spent_s < settings.turns_budget_s * len(self._alive())
+        if not (self._extendable and affordable and self._taken < MAX_TURNS):
+            return False
+        # A passing disturbance could cover all of a brief heat.
+        return time.monotonic() - self._began < settings.span_s or self._is_imprecise()
+
+    def _is_imprecise(self) -> bool:
+        logs = np.log([entrant.blocks for entrant in self._alive()])
+        ratios = logs[1:] - logs[0] if len(logs) > 1 else logs
+        return bool(ratios.std(axis=1).max() / math.sqrt(self._taken) > WANTED_ERROR)
 
     def take_turn(self) -> None:
+        began = time.monotonic()
         order = self._order(self._taken, seed=self._round * MAX_TURNS + self._taken // 2)
         for entrant in itertools.chain.from_iterable(order):
             with _alone_on_failure(entrant):
                 reply = entrant.running.ask("block", warm_up=entrant.warm_up, calls=entrant.calls)
                 entrant.blocks.append(reply["seconds"])
         self._taken += 1
+        self._spent_s += time.monotonic() - began
 
     def collect(self) -> None:
         for entrant in self._alive():

@@ -30,6 +30,9 @@ class Diagnostics:
     @contextlib.contextmanager
     def watching(self, call: Call) -> Iterator[None]:
         arguments = self._signature.bind(*call.args, **call.kwargs).arguments
+        for name, parameter in self._signature.parameters.items():
+            if parameter.kind == parameter.VAR_KEYWORD:  # the caller knows them by their own names
+                arguments.update(arguments.pop(name, {}))
         described = self._arguments.describe(arguments)
         changed_between = self._state.changes(arguments)
         with self._effects.recording() as effects:

@@ -56,6 +56,8 @@ def mode_json(record: Record, arm: Arm) -> Json:
         first_call_s=summary.first_call,
         trace_s=summary.trace,
         speedup=summary.speedup,
+        as_called_s=summary.as_called,
+        as_called_speedup=summary.as_called_speedup,
         inflated=summary.inflated if summary.speedup else None,
         form_cost=summary.form_cost,
         form_first_call_cost=summary.form_first_call_cost,

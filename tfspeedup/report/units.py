@@ -26,7 +26,10 @@ def seconds(value: float | Estimate | None, digits: int = 3) -> str:
 
 
 def seconds_with_error(estimate: Estimate | None) -> str:
-    return f"{seconds(estimate)} ±{estimate.half_width:.0%}" if estimate else ""
+    if not estimate:
+        return ""
+    error = f"{estimate.half_width:.0%}" if estimate.half_width < 1 else ">99%"
+    return f"{seconds(estimate)} ±{error}"
 
 
 def size(value: float | None) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import scipy  # loads its submodules on first use, which keeps `--help` quick
@@ -52,8 +52,17 @@ def p_value(logs: Sequence[float]) -> float:
     return 2 * float(scipy.special.stdtr(len(logs) - 1, -abs(mean) / error))
 
 
+def _trimmed_mean(values: Iterable[float]) -> float:
+    """Of the middle 60%: deaf to interruptions as a median is, and steadier."""
+    ordered = sorted(values)
+    cut = round(len(ordered) / 5)
+    return statistics.fmean(ordered[cut : len(ordered) - cut])
+
+
 def sample_value(sample: Sample, metric: str) -> float | None:
-    return statistics.median(sample.blocks) if metric == "steady_s" else getattr(sample, metric)
+    if metric == "steady_s":
+        return math.exp(_trimmed_mean(map(math.log, sample.blocks)))
+    return getattr(sample, metric)
 
 
 def estimate(arm: Arm, metric: str) -> Estimate | None:
@@ -72,7 +81,7 @@ def log_ratios(numerator: Arm, denominator: Arm, metric: str) -> dict[int, float
             continue
         if metric == "steady_s" and ours.heat == theirs.heat:
             turns = zip(ours.blocks, theirs.blocks, strict=True)
-            ratios[ours.round] = statistics.median(math.log(a / b) for a, b in turns)
+            ratios[ours.round] = _trimmed_mean(math.log(a / b) for a, b in turns)
         elif (a := sample_value(ours, metric)) and (b := sample_value(theirs, metric)):
             ratios[ours.round] = math.log(a / b)
     return ratios

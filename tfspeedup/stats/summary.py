@@ -24,6 +24,9 @@ class Summary:
     first_call: Estimate | None = None
     trace: Estimate | None = None
     speedup: Estimate | None = None
+    as_called: Estimate | None = None
+    """Time per call over the rest of the first pass, with any tracing and compiling in it."""
+    as_called_speedup: Estimate | None = None
     break_even_calls: int | None = None
     """None with a speedup means never."""
     form_cost: Estimate | None = None
@@ -83,6 +86,8 @@ def summarise(record: Record, arm: Arm) -> Summary:
         first_call=estimate(arm, "first_call_s"),
         trace=estimate(arm, "trace_s") if arm.mode != "eager" else None,
         speedup=speedup,
+        as_called=estimate(arm, "first_pass_s"),
+        as_called_speedup=ratio(eager, arm, "first_pass_s") if eager else None,
         break_even_calls=_break_even(eager, arm, speedup) if eager and speedup else None,
         form_cost=ratio(arm, best) if best else None,
         form_first_call_cost=ratio(arm, best, "first_call_s") if best else None,

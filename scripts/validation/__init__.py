@@ -1,0 +1,1 @@
+"""Experiments that measure the suite against its targets. docs/validation.md has the figures."""

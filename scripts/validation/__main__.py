@@ -1,0 +1,31 @@
+import argparse
+import sys
+
+from validation import accuracy, asv_gate, cost, gate
+
+EXPERIMENTS = {
+    "timeit": accuracy.against_timeit,
+    "intervals": accuracy.interval_coverage,
+    "cost": cost.against_plain_asv,
+    "quick": cost.quick_run,
+    "keras": gate.keras_upgrade,
+    "injected": gate.injected_slowdowns,
+    "identical": gate.identical_installs,
+    "asv-injected": asv_gate.injected_slowdown,
+    "asv-identical": asv_gate.identical_installs,
+}
+
+parser = argparse.ArgumentParser(
+    prog="scripts/validate",
+    description="Finished steps are kept in .validation/, so a second run does only the rest.",
+)
+parser.add_argument("experiments", nargs="*", help=f"default: all of {', '.join(EXPERIMENTS)}")
+names = parser.parse_args().experiments or list(EXPERIMENTS)
+if unknown := set(names) - set(EXPERIMENTS):
+    parser.error(f"unknown experiment {unknown.pop()}; choose from {', '.join(EXPERIMENTS)}")
+missed = False
+for name in names:
+    for target in EXPERIMENTS[name]():
+        missed |= not target.met
+        print(f"{'met   ' if target.met else 'MISSED'} {target.goal}: {target.found}", flush=True)
+sys.exit(missed)

@@ -1,0 +1,34 @@
+"""How long does it take?"""
+
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from validation.accuracy import FIVE_CASES, REPEATS, default_run
+from validation.plain_asv import plain_asv, write_project
+from validation.steps import RELEASE, Target, once, tensorflow, tfspeedup, timed
+
+
+def _plain_seconds() -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        write_project(Path(folder))
+        return plain_asv(Path(folder), FIVE_CASES, "run", "main^!")[0]
+
+
+def against_plain_asv() -> Iterator[Target]:
+    plain = once("cost-plain", _plain_seconds) / len(FIVE_CASES)
+    ours = statistics.median(default_run(n)["seconds"] for n in range(REPEATS)) / len(FIVE_CASES)
+    found = f"{ours:.0f} s against {plain:.0f} s per case"
+    yield Target("at most half the time of a plain asv suite", found, ours <= plain / 2)
+
+
+def quick_run() -> Iterator[Target]:
+    seconds = once("quick", lambda: tfspeedup("run", "--quick", "--tf", RELEASE))["seconds"]
+    yield Target("a quick run takes about 2 minutes", f"{seconds:.0f} s", seconds <= 150)
+    importing = once("import", lambda: timed(tensorflow().python, "-c", "import tensorflow")[0])
+    for argument in ("--help", "list"):
+        took = timed(sys.executable, "-m", "tfspeedup", argument)[0]
+        found = f"{took:.1f} s; the import takes {importing:.1f} s"
+        yield Target(f"{argument} does not wait for TensorFlow", found, took < importing / 2)

@@ -1,0 +1,58 @@
+"""What the experiments share: steps that are done once, and the commands under test."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfspeedup import paths
+from tfspeedup.engine.installs import Install, resolve_install
+from tfspeedup.store import write_atomically
+
+RELEASE = "2.22.0"
+HERE = Path(__file__).parent
+LEDGER = paths.SUITE / ".validation"
+
+
+class Target(NamedTuple):
+    goal: str
+    found: str
+    met: bool
+
+
+def once(name: str, measure: Callable[[], Any]) -> Any:
+    path = LEDGER / f"{name}.json"
+    if not path.exists():
+        print(f"       measuring {name}", file=sys.stderr, flush=True)
+        write_atomically(path, json.dumps(measure()))
+    return json.loads(path.read_bytes())
+
+
+def tensorflow() -> Install:
+    return resolve_install(RELEASE, "cpu", print)
+
+
+def timed(
+    *command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None
+) -> tuple[float, str]:
+    """Seconds and output. Exit status 1 is how both tfspeedup and asv report a regression."""
+    start = time.monotonic()
+    environment = {**os.environ, **(env or {})}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return time.monotonic() - start, done.stdout
+
+
+def tfspeedup(*arguments: str | Path) -> dict[str, Any]:
+    """The command's JSON, with the seconds that it took."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "output.json"
+        options = ["--results", folder, "--json", str(output)]
+        seconds, _ = timed(sys.executable, "-m", "tfspeedup", *arguments, *options)
+        return {**json.loads(output.read_bytes()), "seconds": seconds}

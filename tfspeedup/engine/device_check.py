@@ -1,0 +1,50 @@
+"""`tfspeedup verify-gpu`: tests placement and synchronisation on the device at hand."""
+
+from tfspeedup import paths
+from tfspeedup.engine.cases import USER_MODES, CaseSpec
+from tfspeedup.engine.installs import resolve_install
+from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.progress import Progress
+from tfspeedup.engine.rounds import run_round
+from tfspeedup.engine.session import Settings, open_session
+from tfspeedup.stats.estimates import ratio
+
+ROUNDS = 2
+# Queueing these kernels takes a far smaller share of their running time.
+LEAST_SHARE = 0.6
+
+
+def verify_device(spec: str | None, settings: Settings, progress: Progress) -> list[tuple[bool, str]]:
+    """Each check's outcome and description."""
+    on_gpu = settings.device == "gpu"
+    case = CaseSpec(
+        workload="matrix_powers",
+        family="device",
+        question="",
+        version="",
+        source=str(paths.PACKAGE / "probe" / "device_load.py"),
+        function="matrix_powers",
+        modes_by_form={"queued": USER_MODES, "fetched": ("eager",), "misplaced": ("eager",)},
+        params={"size": 4096 if on_gpu else 256},
+    )
+    installs = [resolve_install(spec, settings.device, progress.notify)]
+    with open_session(settings, progress.notify) as session:
+        measurement = Measurement.new(session, case, "", "check")
+        progress.begin("Verifying the device")
+        measurement.try_all_arms(installs)
+        for _ in range(ROUNDS):
+            run_round(session, installs, [(measurement, measurement.record.arms)])
+    *queued, fetched, misplaced = measurement.record.arms
+    checks = [
+        (arm.status == "ok", f"{arm.mode} runs on the device and agrees: {arm.reason or 'yes'}")
+        for arm in queued
+    ]
+    refused = misplaced.status == "unsupported"
+    checks.append((refused, f"work on another device is refused: {misplaced.reason or 'no'}"))
+    share = ratio(queued[0], fetched)
+    measured = f"{share.value:.0%} of a call that fetches its result" if share else "not timed"
+    checks.append((bool(share and share.value > LEAST_SHARE), f"the clock waits: {measured}"))
+    if on_gpu:
+        peak = max((s.peak_device_memory_bytes or 0 for s in queued[0].samples), default=0)
+        checks.append((peak > 0, f"device memory is counted: {peak / 1e6:.0f} MB"))
+    return checks
