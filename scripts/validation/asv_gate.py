@@ -63,4 +63,6 @@ def injected_slowdown() -> Iterator[Target]:
     rows = once("asv-injected", lambda: _continuous(slowed_python(30)))
     caught = sum("+" in row.split("|")[1] and "'eager'" not in row for row in rows)
     cells = sum(not arm.endswith("eager") for arm in arms_of(GATE_CASES))
-    yield Target("asv finds 80% of cells with 30% added", f"{caught} of {cells}", caught >= 0.8 * cells)
+    yield Target(
+        "asv finds 80% of cells with 30% added", f"{caught} of {cells}", caught >= 0.8 * cells
+    )

@@ -81,7 +81,9 @@ class _Examination:
             arm = self._record.arms[-1]
             if arm.status != "ok":
                 why = "it raises" if arm.status != "differs" else "results differ"
-            elif retrace_causes(evidence) or traces_of(evidence) >= traces_of(self._evidence["graph"]):
+            elif retrace_causes(evidence) or traces_of(evidence) >= traces_of(
+                self._evidence["graph"]
+            ):
                 why = "it still retraces"
             else:
                 retracing.cure, self._evidence[mode] = mode, evidence

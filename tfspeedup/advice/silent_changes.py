@@ -26,7 +26,9 @@ DROPPED = {
         "Use tf.print or tf.summary, or move it to the caller.",
     ),
 }
-XLA_REMEDY = "Leave out jit_compile=True: XLA drops run-time checks, and computes some ops its own way."
+XLA_REMEDY = (
+    "Leave out jit_compile=True: XLA drops run-time checks, and computes some ops its own way."
+)
 GRAPH_REMEDY = (
     "Python runs only while tracing: keep whatever changes between calls in a tf.Variable or an "
     "argument, and let no result depend on tf.executing_eagerly() or on catching an op's error."

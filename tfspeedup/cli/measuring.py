@@ -13,10 +13,16 @@ from tfspeedup.cli.viewing import check_plot_format, show_comparison
 from tfspeedup.engine.cases import Shard, select_cases
 from tfspeedup.engine.installs import resolve_installs
 from tfspeedup.engine.run import QUICK_ROUNDS, run_cases
-from tfspeedup.engine.session import DEFAULT_TIMEOUT_S, QUICK_TURNS_BUDGET_S, TURNS_BUDGET_S, Settings
+from tfspeedup.engine.session import (
+    DEFAULT_TIMEOUT_S,
+    QUICK_TURNS_BUDGET_S,
+    TURNS_BUDGET_S,
+    Settings,
+)
 from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION, InputError
 from tfspeedup.records import FULL_ROUNDS, Gate
 from tfspeedup.report.terminal import make_console, print_results, say
+from tfspeedup.stats.verdicts import COLD_THRESHOLD, STEADY_THRESHOLD
 from tfspeedup.store import read_records
 
 OneSpec = Annotated[str | None, typer.Option("--tf", metavar="SPEC", help=options.SPEC_HELP)]
@@ -80,10 +86,10 @@ def compare(
     plot: options.PlotFile = None,
     threshold: Annotated[
         float, typer.Option(metavar="PERCENT", help="The least change per call that counts.")
-    ] = 3.0,
+    ] = 100 * STEADY_THRESHOLD,
     cold_threshold: Annotated[
         float, typer.Option(metavar="PERCENT", help="The same for the first call and tracing.")
-    ] = 15.0,
+    ] = 100 * COLD_THRESHOLD,
     device: options.DeviceOption = Device.cpu,
     results: options.Results = None,
     shard: options.ShardOption = "1/1",

@@ -14,7 +14,9 @@ ROUNDS = 2
 LEAST_SHARE = 0.6
 
 
-def verify_device(spec: str | None, settings: Settings, progress: Progress) -> list[tuple[bool, str]]:
+def verify_device(
+    spec: str | None, settings: Settings, progress: Progress
+) -> list[tuple[bool, str]]:
     """Each check's outcome and description."""
     on_gpu = settings.device == "gpu"
     case = CaseSpec(

@@ -18,8 +18,8 @@ from tfspeedup.engine.machine import usable_cores, why_no_gpu
 from tfspeedup.errors import InputError
 
 DEFAULT_TIMEOUT_S = 120.0
-TURNS_BUDGET_S = 0.7
-QUICK_TURNS_BUDGET_S = 0.2
+TURNS_BUDGET_S = 0.4
+QUICK_TURNS_BUDGET_S = 0.15
 # An imported TensorFlow, with room for a few small arms.
 INSTALL_BYTES = 800_000_000
 

@@ -10,7 +10,9 @@ from tfspeedup import Case
 
 def matrix_powers(size: int, form: str) -> Case:
     def normal(seed: int) -> tf.Tensor:
-        return tf.constant(np.random.default_rng(seed).normal(0, size**-0.5, [size, size]), "float32")
+        return tf.constant(
+            np.random.default_rng(seed).normal(0, size**-0.5, [size, size]), "float32"
+        )
 
     kernel = tf.Variable(normal(0))
 

@@ -71,7 +71,13 @@ def print_advice(console: Console, advice: Advice) -> None:
         say(console, f"\n{finding.kind} ({finding.mode})", "bold")
         text = finding.message + (f"\nRemedy: {finding.remedy}" if finding.remedy else "")
         console.print(Padding(Text(printable(text)), (0, 0, 0, 2), expand=False))
-    headings = ["First\ncall", "As\ncalled", "Speedup\nas called", "Once\nwarm", "Speedup\nonce warm"]
+    headings = [
+        "First\ncall",
+        "As\ncalled",
+        "Speedup\nas called",
+        "Once\nwarm",
+        "Speedup\nonce warm",
+    ]
     table = new_table(["Mode"], [*headings, "Traces"])
     for mode, summary in advice.modes.items():
         arm = summary.arm

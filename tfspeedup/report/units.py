@@ -1,6 +1,7 @@
 """Numbers as people read them, with no more digits than the measurement supports."""
 
 import math
+from collections.abc import Callable
 
 from tfspeedup.stats.estimates import Estimate
 from tfspeedup.stats.summary import Summary
@@ -36,6 +37,12 @@ def size(value: float | None) -> str:
     if value is None:
         return ""
     return f"{number(value / 1e6, 2)} MB" if abs(value) >= 1e6 else f"{number(value / 1e3, 2)} kB"
+
+
+def with_range(show: Callable[[float], str], estimate: Estimate | None) -> str:
+    if not estimate:
+        return ""
+    return f"{show(estimate.value)} ({show(estimate.low)} to {show(estimate.high)})"
 
 
 def _factor(value: float) -> str:

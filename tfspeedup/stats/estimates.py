@@ -30,16 +30,23 @@ def _standard_error(logs: Sequence[float]) -> float:
     return math.sqrt(sum((x - mean) ** 2 for x in logs) / (len(logs) - 1) / len(logs))
 
 
-def from_logs(logs: Sequence[float], confidence: float = 0.95) -> Estimate | None:
-    """The geometric mean. One sample gives no interval, and so no estimate."""
-    if len(logs) < 2:
+def from_values(values: Sequence[float], confidence: float = 0.95) -> Estimate | None:
+    """The mean. One sample gives no interval, and so no estimate."""
+    if len(values) < 2:
         return None
-    mean = statistics.fmean(logs)
-    margin = float(scipy.special.stdtrit(len(logs) - 1, (1 + confidence) / 2)) * _standard_error(
-        logs
-    )
-    margin = min(margin, 100.0)  # keeps exp finite
-    return Estimate(math.exp(mean), math.exp(mean - margin), math.exp(mean + margin))
+    mean = statistics.fmean(values)
+    quantile = float(scipy.special.stdtrit(len(values) - 1, (1 + confidence) / 2))
+    margin = quantile * _standard_error(values)
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+def from_logs(logs: Sequence[float], confidence: float = 0.95) -> Estimate | None:
+    """The geometric mean."""
+    mean = from_values(logs, confidence)
+    if mean is None:
+        return None
+    finite = (max(-100, min(log, 100)) for log in (mean.value, mean.low, mean.high))
+    return Estimate(*map(math.exp, finite))
 
 
 def p_value(logs: Sequence[float]) -> float:

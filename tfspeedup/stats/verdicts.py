@@ -16,6 +16,8 @@ from tfspeedup.stats.estimates import from_logs, p_value
 Verdict = Literal["slower", "faster", "same", "unsure"]
 
 FALSE_ALARM_CHANCE = 0.01
+STEADY_THRESHOLD = 0.03
+COLD_THRESHOLD = 0.15
 SCREENING_LOOKS = (5, 8, 11, 15)
 CONFIRMATION_LOOKS = (4, 6, 9, 12)
 SUSPICION_P = 0.10

@@ -1,0 +1,1 @@
+"""Matplotlib figures. Each function takes statistics and returns a Figure."""

@@ -1,0 +1,66 @@
+"""Builds the site aside, and only then replaces the last one."""
+
+import multiprocessing
+import shutil
+import signal
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tfspeedup.asv.explorer import publish_explorer
+from tfspeedup.catalogue import workloads
+from tfspeedup.engine.machine import usable_cores
+from tfspeedup.engine.releases import listed_releases
+from tfspeedup.errors import InputError
+from tfspeedup.report.site.pages import Pages, Plot
+from tfspeedup.stats.views import views
+from tfspeedup.store import read_records
+
+# Lists what the last build wrote, so that nothing else in the folder is ever removed.
+MANIFEST = ".tfspeedup-site"
+MAX_DRAWING_PROCESSES = 8
+
+
+def build_site(results: Path, out: Path) -> None:
+    records = read_records(results)
+    found = views(records, workloads())
+    if not found:
+        raise InputError(
+            f"There are no results under {results}. `tfspeedup run --quick` makes some."
+        )
+    listed = {release.version for release in listed_releases()}
+    has_explorer = any(
+        result.install.release in listed and not result.outdated
+        for view in found
+        for result in view.results
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".building-") as name:
+        staging = Path(name)
+        plots = [p for view in found for p in Pages(view, found, staging, has_explorer).write()]
+        processes = min(len(usable_cores()), MAX_DRAWING_PROCESSES)
+        context = multiprocessing.get_context("spawn")
+        with context.Pool(processes, _ignore_interrupts) as pool, ThreadPoolExecutor() as threads:
+            explorer = threads.submit(publish_explorer, records, staging / "asv")
+            pool.map(Plot.draw, plots, chunksize=1)
+            explorer.result()
+        _replace(staging, out)
+
+
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C, and ends the pool
+
+
+def _replace(staging: Path, out: Path) -> None:
+    manifest = out / MANIFEST
+    ours = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
+    names = {path.name for path in staging.iterdir()}
+    present = {path.name for path in out.iterdir()}
+    if foreign := sorted(names & present - ours):
+        raise InputError(f"{out / foreign[0]} is not from an earlier report. Choose another --out.")
+    manifest.write_text("\n".join(sorted(ours | names)), "utf-8")
+    for name in ours & present:
+        (shutil.rmtree if (out / name).is_dir() else Path.unlink)(out / name)
+    for name in names:
+        (staging / name).rename(out / name)
+    manifest.write_text("\n".join(sorted(names)), "utf-8")
