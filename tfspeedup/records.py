@@ -1,9 +1,9 @@
 """The record: all that one run measured about one case. docs/results.md describes the format."""
 
 import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 FORMAT = 1
 FULL_ROUNDS = 7
@@ -66,8 +66,8 @@ class Sample(Model):
     heat: int = 0
     """Blocks are paired only within a heat: the arms that were alive together."""
     first_call_s: Seconds
-    trace_s: float
-    autograph_s: float
+    trace_s: NonNegativeFloat
+    autograph_s: NonNegativeFloat
     first_pass_s: Seconds | None = None
     blocks: list[Seconds] = Field(min_length=1)
     calls_per_block: int
@@ -111,7 +111,9 @@ class Gate(Model):
 
     steady_threshold: float
     cold_threshold: float
+    shard: int = 1
     shards: int = 1
+    """How many shards have cases."""
     confirm_from_round: int | None = None
     alpha: float = 0.0
     """The chance of a false alarm that each suspected change may spend."""
@@ -134,6 +136,18 @@ class Record(Model):
     arms: list[Arm]
     rounds: int
     gate: Gate | None = None
+
+    @model_validator(mode="after")
+    def _arms_took_the_same_turns(self) -> Self:
+        turns: dict[tuple[int, int], int] = {}
+        for sample in (sample for arm in self.arms for sample in arm.samples):
+            if turns.setdefault((sample.round, sample.heat), len(sample.blocks)) != len(
+                sample.blocks
+            ):
+                raise ValueError(
+                    f"the arms of round {sample.round} differ in their number of blocks"
+                )
+        return self
 
     def arm(self, install: str, form: str | None, mode: str) -> Arm | None:
         wanted = (install, form, mode)

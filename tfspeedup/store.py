@@ -1,5 +1,6 @@
 """Reads and writes records under RESULTS/runs/MACHINE/RUN/."""
 
+import contextlib
 import datetime
 import json
 import os
@@ -8,8 +9,10 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+import filelock
 from pydantic import ValidationError
 
+from tfspeedup import paths
 from tfspeedup.catalogue import short_hash
 from tfspeedup.errors import InputError
 from tfspeedup.records import FORMAT, Record
@@ -51,13 +54,22 @@ class RunFolder:
 
     @classmethod
     def resume_or_start(cls, results: Path, machine: str, plan: str) -> "RunFolder":
-        """An interrupted run of the same plan is taken up again."""
+        """An interrupted run of the same plan is taken up again. One that is under way is not."""
         for marker in sorted((results / "runs" / machine).glob(f"*/{UNFINISHED}")):
-            if marker.read_text(encoding="utf-8") == plan:
-                return cls(results, machine, marker.parent.name)
+            folder = cls(results, machine, marker.parent.name)
+            with contextlib.suppress(filelock.Timeout, FileNotFoundError):
+                folder._claim()
+                if marker.read_text(encoding="utf-8") == plan:
+                    return folder
         folder = cls(results, machine, new_run_id())
+        folder._claim()
         write_atomically(folder._unfinished, plan)
         return folder
+
+    def _claim(self) -> None:
+        """Until this object or its process ends."""
+        self._lock = filelock.FileLock(paths.cache() / "runs" / f"{self.run}.lock")
+        self._lock.acquire(timeout=0)
 
     def finish(self) -> None:
         self._unfinished.unlink(missing_ok=True)
@@ -112,4 +124,7 @@ def read_comparison(folders: Sequence[Path]) -> list[Record]:
         raise InputError(
             "These folders hold more than one comparison. Give each its own --results."
         )
+    gates = [record.gate for record in records if record.gate]
+    if (found := len({gate.shard for gate in gates})) < gates[0].shards:
+        raise InputError(f"These folders hold only {found} of {gates[0].shards} shards.")
     return records

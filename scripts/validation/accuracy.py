@@ -33,7 +33,7 @@ def _timeit_round(number: int) -> dict[str, float]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={**os.environ, "PYTHONPATH": str(paths.SUITE)},
+        env={**os.environ, "PYTHONPATH": f"{paths.SUITE}{os.pathsep}{HERE.parent}"},
         text=True,
     )
 

@@ -44,7 +44,7 @@ def check(
         began = time.monotonic()
         measurement = Measurement.new(session, case, new_run_id(), "check")
         record = measurement.record
-        examination = _Examination(measurement, install, progress)
+        examination = Examination(measurement, install, progress)
         while any(arm.is_timed for arm in record.arms) and record.rounds < MAX_ROUNDS:
             if record.rounds >= MIN_ROUNDS:
                 undecided = examination.advice().verdict == "unsure" and record.arms[0].is_timed
@@ -58,7 +58,9 @@ def check(
     return examination.advice()
 
 
-class _Examination:
+class Examination:
+    """Making one runs the untimed trials. Rounds that are added later sharpen its advice."""
+
     def __init__(self, measurement: Measurement, install: Install, progress: Progress) -> None:
         self._measurement, self._install, self._progress = measurement, install, progress
         self._record = measurement.record

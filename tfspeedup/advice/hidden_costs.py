@@ -12,8 +12,8 @@ def eager_traces(eager: Evidence) -> Iterator[Finding]:
         yield Finding(
             "eager-traces",
             "eager",
-            f"Undecorated, it builds {graphs} graph{'s' * (graphs > 1)} on every call, as jacobian, "
-            "vectorized_map and tf.data's transformations do. That inflates the speedup.",
+            f"Undecorated, it builds {graphs} graph{'s' * (graphs > 1)} on every call, as "
+            "jacobian, vectorized_map and Dataset.map do. That inflates the speedup.",
             "Decorate the function, or at least that part, so that the graph is built once.",
         )
 

@@ -99,7 +99,7 @@ def _user_suite(record: Record) -> _Suite:
 
 
 def _add_results(file: Results, suite: _Suite, results: list[Result]) -> None:
-    arms = {}
+    arms: dict[tuple[object, ...], Arm] = {}
     for result in results:
         record = result.record
         for arm in result.arms:

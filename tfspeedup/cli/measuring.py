@@ -109,14 +109,18 @@ def compare(
     options.writable(results)
     settings = Settings(device.value, not unpinned, not no_fork, timeout, span_s=0.5)
     share = Shard.parse(shard)
-    cases = share.of(select_cases(targets or [], quick, sweep))
+    all_cases = select_cases(targets or [], quick, sweep)
+    cases = share.of(all_cases)
     if not cases:
         say(make_console(), f"Shard {shard} has no case to measure.")
         if json:
             write_json(json, {"changes": []})
         return
     gate = Gate(
-        steady_threshold=threshold / 100, cold_threshold=cold_threshold / 100, shards=share.count
+        steady_threshold=threshold / 100,
+        cold_threshold=cold_threshold / 100,
+        shard=share.number,
+        shards=min(share.count, len(all_cases)),
     )
     with progress_bar() as progress:
         installs = resolve_installs([old, new], settings.device, progress.notify)

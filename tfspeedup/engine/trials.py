@@ -62,7 +62,7 @@ class Trials:
             return evidence
         reference = self._eager.get(arm.form) or next(iter(self._eager.values()), None)
         if raised := self._unexpected_raise(arm, result, reference):
-            refused = raised.kind == "raises" and arm.mode != "eager" and reference
+            refused = raised.kind == "raises" and arm.mode != "eager" and bool(reference)
             mark_failed(arm, raised, "unsupported" if refused else "failed")
             evidence.failure = raised
             return evidence

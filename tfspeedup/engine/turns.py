@@ -76,13 +76,14 @@ class Entrant:
             )
 
     def sample(self, round_number: int, heat: int) -> Sample:
-        cold = ("first_call_s", "trace_s", "autograph_s", "first_pass_s")
+        names = ("first_call_s", "trace_s", "autograph_s", "first_pass_s")
+        cold: Message = {name: _rounded(self.cold[name]) for name in names if name in self.cold}
         return Sample(
             round=round_number,
             heat=heat,
             blocks=[_rounded(seconds) for seconds in self.blocks],
             calls_per_block=self.calls,
-            **{name: _rounded(self.cold[name]) for name in cold if name in self.cold},
+            **cold,
             **self.running.ask("peaks"),
         )
 

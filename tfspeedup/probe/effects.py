@@ -29,7 +29,8 @@ class EffectLog:
         """Yields a dict that holds, on exit, the kind of each effect by its name."""
         sys.stdout.flush()
         printed = self._stdout.stat().st_size
-        self._effects = effects = {}
+        effects: dict[str, str] = {}
+        self._effects = effects
         sys.setprofile(self._profile)
         try:
             yield effects

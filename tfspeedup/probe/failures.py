@@ -46,7 +46,7 @@ def source_line(filename: str, line: int) -> str:
 
 
 def describe_failure(error: BaseException, folder: Path) -> Message:
-    kinds = {BadTarget: "bad-target", Skip: "skip", Misplaced: "misplaced"}
+    kinds: dict[type, str] = {BadTarget: "bad-target", Skip: "skip", Misplaced: "misplaced"}
     if type(error) in kinds:
         return {"kind": kinds[type(error)], "reason": str(error)}
     name = type(error).__name__

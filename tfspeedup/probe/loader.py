@@ -74,7 +74,7 @@ def undecorate(module: ModuleType, dotted: str, function: Any) -> tuple[Any, dic
     }
     *owners, name = dotted.split(".")
     owner = functools.reduce(getattr, owners, module)
-    unbound = getattr(type(owner), name, None)
+    unbound: Any = getattr(type(owner), name, None)
     if hasattr(unbound, "python_function") and unbound is not function:
         return MethodType(unbound.python_function, owner), options
     return function.python_function, options

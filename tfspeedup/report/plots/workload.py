@@ -44,7 +44,7 @@ def total_time_chart(summaries: Sequence[Summary]) -> Figure:
         arm, steady = summary.arm, summary.steady
         assert steady
         once = one_off_cost(arm)
-        axes.plot(calls, once + calls * steady.value, **looks[arm.form, arm.mode] | {"marker": ""})
+        axes.plot(calls, once + calls * steady.value, markevery=[], **looks[arm.form, arm.mode])
         if summary.break_even_calls and summary.speedup and summary.speedup.excludes(1):
             marks.append((summary.break_even_calls, once + summary.break_even_calls * steady.value))
     if marks:
@@ -79,7 +79,7 @@ def sweep_chart(curves: Sequence[Curve], size_name: str) -> Figure:
         times = {size: point.steady for size, point in curve.points.items() if point.steady}
         _band(axes, times, looks[curve.form, curve.mode])
         if crossover := curve.crossover:
-            logs = np.log([list(times), [time.value for time in times.values()]])
+            logs = np.log(list(times)), np.log([time.value for time in times.values()])
             marks.append((crossover.size, np.exp(np.interp(np.log(crossover.size), *logs))))
     if marks:
         axes.plot(

@@ -17,7 +17,7 @@ COLUMNS = (
 
 
 def write_downloads(view: View, folder: Path) -> None:
-    cases = [
+    cases: list[Json] = [
         case_json(result.record, result.install, form) | {"outdated": result.outdated}
         for result in view.results
         for form in result.record.forms

@@ -1,0 +1,42 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tfspeedup.engine.installs import resolve_install
+from tfspeedup.engine.session import Settings, open_session
+
+pytest.register_assert_rewrite("support")
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Each xdist worker gets its own core, since runs on the same cores wait for each other."""
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    if worker and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.environ["TESTS_ALL_CORES"] = ",".join(map(str, cores))
+        os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
+
+
+@pytest.fixture(scope="session")
+def install():
+    return resolve_install("2.22.0", "cpu", print)
+
+
+@pytest.fixture(scope="module")
+def session():
+    """One imported TensorFlow per module. It holds the cores, so start no command beside it."""
+    with open_session(Settings(span_s=0, turns_budget_s=0), print) as opened:
+        yield opened
+
+
+def pytest_addoption(parser):
+    parser.addoption("--releases", default="2.22.0", help="where every workload is tried")
+
+
+def pytest_generate_tests(metafunc):
+    if "release" in metafunc.fixturenames:
+        releases = metafunc.config.getoption("releases").split(",")
+        metafunc.parametrize("release", releases, scope="module")

@@ -1,0 +1,122 @@
+"""Helpers for the tests: the command, programs to measure, and synthetic records."""
+
+import datetime
+import os
+import random
+import subprocess
+import sys
+import textwrap
+
+from tfspeedup.catalogue import workloads
+from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.rounds import run_round
+from tfspeedup.records import Arm, Counts, InstallInfo, Layout, Machine, Record, Sample
+from tfspeedup.store import RunFolder
+
+COMMAND = [sys.executable, "-m", "tfspeedup"]
+PRELUDE = "import os, random, time\nimport numpy as np\nimport tensorflow as tf\n"
+DEFAULT_INPUTS = "def inputs(): return [(tf.fill([3], float(i)),) for i in range(8)]\n"
+
+
+def cli(*arguments, status=0, cwd=None, env=None, command=COMMAND):
+    """Its output, with stderr after stdout. No exit may show a traceback."""
+    done = subprocess.run(
+        [*command, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    output = done.stdout + done.stderr
+    assert "Traceback" not in output, output
+    assert done.returncode == status, output
+    return output
+
+
+def program(folder, source, name="program.py"):
+    """The target `step` of a file. Its own `inputs`, if any, replaces the default."""
+    path = folder / name
+    path.write_text(PRELUDE + DEFAULT_INPUTS + textwrap.dedent(source), encoding="utf-8")
+    return f"{path}:step"
+
+
+def measure(session, install, case, rounds=0):
+    measurement = Measurement.new(session, case, "test", "run")
+    measurement.try_all_arms([install])
+    for _ in range(rounds):
+        run_round(session, [install], [(measurement, measurement.record.arms)])
+    return measurement.record
+
+
+def synthetic_record(
+    workload="tuple_maximum",
+    releases=("2.22.0",),
+    seconds=lambda release, form, mode: 1e-3 if mode == "eager" else 2.5e-4,
+    rounds=7,
+    noise=0.01,
+    seed=0,
+    machine="bench",
+    **fields,
+):
+    rng = random.Random(seed)
+    known = workloads().get(workload)
+    modes_by_form = known.modes_by_form if known else {None: ("eager", "graph", "xla")}
+
+    def arm(release, form, mode):
+        steady, trace = seconds(release, form, mode), 0.0 if mode == "eager" else 0.05
+        samples = []
+        for number in range(rounds):
+            level = rng.lognormvariate(0, noise)
+            samples.append(
+                Sample(
+                    round=number,
+                    first_call_s=(steady + 1.5 * trace) * level,
+                    trace_s=trace * level,
+                    autograph_s=trace * level / 2,
+                    blocks=[steady * level * rng.lognormvariate(0, noise) for _ in range(6)],
+                    calls_per_block=5,
+                    peak_memory_bytes=40_000_000,
+                )
+            )
+        counts = Counts(traces=int(mode != "eager"), xla_compiles=0)
+        return Arm(install=release, form=form, mode=mode, counts=counts, samples=samples)
+
+    defaults = {
+        "format": 1,
+        "run": f"run-{seed}",
+        "command": "run",
+        "measured_at": datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
+        + datetime.timedelta(seed),
+        "machine": Machine(
+            name=machine, cpu="CPU", cores=2, memory_bytes=2**33, os="Linux", arch="x"
+        ),
+        "workload": workload,
+        "family": known.family if known else "user",
+        "question": known.question if known else "?",
+        "version": known.version if known else "1",
+        "params": known.default_params if known else {},
+        "device": "cpu",
+        "layout": Layout(pinned=True, caller_cores=[0], pool_cores=[1]),
+        "installs": [
+            InstallInfo(
+                label=r, release=r, start="fork", versions={"tensorflow": r, "keras": f"k{r}"}
+            )
+            for r in releases
+        ],
+        "arms": [
+            arm(release, form, mode)
+            for release in releases
+            for form, modes in modes_by_form.items()
+            for mode in modes
+        ],
+        "rounds": rounds,
+    }
+    return Record(**defaults | fields)
+
+
+def store(results, *records):
+    for record in records:
+        folder = RunFolder(results, record.machine.name, record.run)
+        folder.save(f"{record.workload} {record.params} {record.device}", record)
+    return results

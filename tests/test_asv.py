@@ -1,0 +1,71 @@
+"""Real asv, on a copy of the project's top level."""
+
+import json
+import re
+import shutil
+import sys
+
+import pytest
+from support import cli, store, synthetic_record
+
+from tfspeedup import paths
+from tfspeedup.asv.plugin import ReleaseHistory
+from tfspeedup.stats.estimates import sample_value
+from tfspeedup.store import read_records
+
+
+@pytest.fixture
+def asv(tmp_path):
+    shutil.copytree(paths.SUITE / "benchmarks", tmp_path / "benchmarks")
+    for name in ("asv.conf.json", "releases.json"):
+        shutil.copy(paths.SUITE / name, tmp_path)
+    command = [sys.executable, "-m", "asv"]
+    return lambda *arguments, **options: cli(*arguments, cwd=tmp_path, command=command, **options)
+
+
+def test_releases_are_ranges_of_commits():
+    history = ReleaseHistory("", "")
+    assert history.get_hashes_from_range("2.20..2.22") == ["2.22.0", "2.21.0"]
+    assert history.get_hash_from_parent("2.16.1") == "2.15.1"
+
+
+def test_asv_check(asv):
+    assert "No problems found" in asv("check")
+
+
+def test_asv_shows_what_tfspeedup_measured(asv, tmp_path):
+    def seconds(release, form, mode):
+        return 2e-3 if (release, mode) == ("2.22.0", "graph") else 1e-3
+
+    store(tmp_path / "results", synthetic_record(releases=("2.21.0", "2.22.0"), seconds=seconds))
+    cli("export", "--results", tmp_path / "results")
+    (row,) = re.findall(r"^\| \+.*", asv("compare", "2.21.0", "2.22.0"), re.MULTILINE)
+    assert "tuple_maximum.track_steady_state(2, 'graph', 'cpu')" in row
+    asv("publish")
+    assert list((tmp_path / ".asv" / "html" / "graphs").rglob("*tuple_maximum*"))
+
+
+@pytest.mark.slow
+def test_each_benchmark_gets_its_own_samples_and_they_reach_the_report(asv, tmp_path):
+    pattern = r"(tuple_maximum|one_device_step)\.track_(steady_state|trace_count)"
+    asv("run", "2.22.0^!", "-b", pattern, "--quick", "--record-samples")
+    records = {record.workload: record for record in read_records(tmp_path / "results")}
+    assert set(records) == {"tuple_maximum", "one_device_step"}
+    (path,) = (tmp_path / "results" / "asv").rglob("2.22.0*.json")
+    stored = json.loads(path.read_text())
+    for name, record in records.items():
+        row = stored["results"][f"{record.family}.{name}.track_steady_state"]
+        samples = dict(zip(stored["result_columns"], row, strict=False))["samples"]
+        expected = [[sample_value(s, "steady_s") for s in arm.samples] for arm in record.arms]
+        assert samples[::2] == expected
+        assert not any(samples[1::2]), "CPU time must not be filed as GPU time"
+    cli("report", "--results", "results", cwd=tmp_path)
+    assert (tmp_path / "site" / "workloads" / "one_device_step.html").exists()
+
+
+@pytest.mark.slow
+def test_asv_continuous_measures_both_releases(asv, tmp_path):
+    output = asv("continuous", "2.21.0", "2.22.0", "-b", "one_device_step.track_trace_count")
+    assert "NOT SIGNIFICANTLY CHANGED" in output
+    installs = [record.installs[0] for record in read_records(tmp_path / "results")]
+    assert sorted(install.versions["tensorflow"] for install in installs) == ["2.21.0", "2.22.0"]

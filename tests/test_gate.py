@@ -1,0 +1,123 @@
+"""The decision rule, driven through the engine's own loop by a simulated machine."""
+
+import contextlib
+import json
+import math
+import random
+
+import pytest
+from support import cli, store, synthetic_record
+
+from tfspeedup.engine import compare
+from tfspeedup.engine.progress import Progress
+from tfspeedup.engine.run import Run
+from tfspeedup.engine.session import Settings
+from tfspeedup.records import Gate, Sample
+from tfspeedup.stats.changes import compare_records
+
+GATE = Gate(steady_threshold=0.03, cold_threshold=0.15)
+
+
+class SimulatedCase:
+    def __init__(self):
+        self.record = synthetic_record(releases=("old", "new"), rounds=0)
+
+
+class SimulatedRun(Run):
+    """Drift of up to 2x, a bias per process that is sometimes large, and interrupted blocks."""
+
+    def __init__(self, seed, graph_cost, bias):
+        self.rng, self.graph_cost, self.bias = random.Random(seed), graph_cost, bias
+        self.measurements = [SimulatedCase() for _ in range(4)]
+
+    try_arms = save = finish = lambda *arguments: None
+
+    def round(self, work, activity):
+        rng = self.rng
+        for case, arms in work:
+            drift = [rng.uniform(1, 2) for _ in range(10)]
+            for arm in arms:
+                level = rng.lognormvariate(0, self.bias * (3 if rng.random() < 0.05 else 1))
+                level *= self.graph_cost if arm.install == "new" and arm.mode != "eager" else 1
+                cold = rng.lognormvariate(0, 0.09)
+                sample = Sample.model_construct(
+                    round=case.record.rounds,
+                    first_call_s=cold,
+                    trace_s=cold / 2,
+                    blocks=[level * speed * (5 if rng.random() < 0.03 else 1) for speed in drift],
+                )
+                arm.samples.append(sample)
+            case.record.rounds += 1
+
+
+@pytest.fixture
+def simulate(monkeypatch):
+    def changes(seed, graph_cost=1.0, bias=0.012):
+        run = SimulatedRun(seed, graph_cost, bias)
+        monkeypatch.setattr(compare, "Run", lambda *arguments: run)
+        monkeypatch.setattr(compare, "open_session", lambda *a: contextlib.nullcontext())
+        records = compare.compare_installs([], [], Settings(), GATE, False, None, Progress())
+        return compare_records(records).changes
+
+    return changes
+
+
+def steady_share(runs, verdict, eager):
+    cells = [c for run in runs for c in run if c.metric == "steady_s"]
+    cells = [c for c in cells if (c.new.mode == "eager") == eager]
+    return sum(cell.verdict == verdict for cell in cells) / len(cells)
+
+
+def test_a_very_noisy_machine_raises_a_false_alarm_in_about_1_run_of_100_at_most(simulate):
+    runs = [simulate(seed, bias=0.06) for seed in range(150)]
+    assert sum(any(c.verdict in ("slower", "faster") for c in run) for run in runs) <= 4
+
+
+def test_a_quiet_machine_reaches_same(simulate):
+    assert steady_share([simulate(seed) for seed in range(20)], "same", eager=False) > 0.9
+
+
+@pytest.mark.parametrize(("cost", "power"), [(1.10, 0.98), (1.05, 0.8)])
+def test_a_slowdown_is_found_where_it_is(simulate, cost, power):
+    runs = [simulate(seed, cost) for seed in range(20)]
+    assert steady_share(runs, "slower", eager=False) >= power
+    assert steady_share(runs, "slower", eager=True) == 0
+    assert steady_share(runs, "same", eager=False) == 0
+
+
+def compared(workload="tuple_maximum", eager_cost=1.0, **fields):
+    def seconds(release, form, mode):
+        return 1e-3 * (eager_cost if (release, mode) == ("2.22.0", "eager") else 1)
+
+    gate = GATE.model_copy(update={"confirm_from_round": 5, "alpha": 0.002, **fields})
+    releases = ("2.21.0", "2.22.0")
+    return synthetic_record(workload, releases, seconds, 11, 0.003, command="compare", gate=gate)
+
+
+def test_shards_merge_and_slower_eager_is_a_regression(tmp_path):
+    name = "<b>[red]|*x*.py:f"
+    shards = [
+        store(tmp_path / "a", compared(shards=2)),
+        store(tmp_path / "b", compared(name, 1.4, shard=2, shards=2)),
+    ]
+    outputs = ["--json", "c.json", "--markdown", "c.md", "--plot", "c.png"]
+    output = cli("merge", *shards, *outputs, status=1, cwd=tmp_path)
+    worst = json.loads((tmp_path / "c.json").read_text())["changes"][0]
+    assert (worst["workload"], worst["mode"], worst["verdict"]) == (name, "eager", "slower")
+    assert math.isclose(worst["ratio"]["value"], 1.4, rel_tol=0.02)
+    assert name in output
+    assert "keras k2.21.0 to k2.22.0" in output
+    assert r"\<b\>\[red\]\|\*x\*" in (tmp_path / "c.md").read_text()
+    assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_missing_shard_is_refused(tmp_path):
+    assert "1 of 2 shards" in cli("merge", store(tmp_path, compared(shards=2)), status=2)
+
+
+@pytest.mark.parametrize("status", ["unsupported", "differs", "failed"])
+def test_a_mode_that_stops_working_is_a_regression(status):
+    record = compared()
+    assert not compare_records([record]).has_regression
+    record.arms[-1].status = status
+    assert compare_records([record]).has_regression
