@@ -153,7 +153,7 @@ COSTLY = {
     "fallback": (
         """
         def histogram(row): return tf.histogram_fixed_width(row, [0.0, 9.0])
-        def step(x): return tf.vectorized_map(histogram, x[None])
+        def step(x): return tf.vectorized_map(histogram, tf.stack([x, x]))
         """,
         ["raises xla", "eager-traces eager", "pfor-fallback graph"],
         "HistogramFixedWidth",

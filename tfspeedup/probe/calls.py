@@ -54,14 +54,11 @@ class Calls:
         """The first reading of the item that fits the function's parameters."""
         readings = []
         if type(item) is tuple:
-            if (
-                len(item) == 2
-                and isinstance(item[0], (tuple, list))
-                and self._are_keywords(item[1])
-            ):
-                readings.append(Call(tuple(item[0]), item[1]))
             readings.append(Call(item, {}))
-            if item and self._are_keywords(item[-1]):
+            if item and isinstance(item[-1], dict):
+                if len(item) == 2 and isinstance(item[0], (tuple, list)):
+                    place = 0 if self._are_keywords(item[1]) else 1
+                    readings.insert(place, Call(tuple(item[0]), item[1]))
                 readings.append(Call(item[:-1], item[-1]))
         elif self._are_keywords(item) and item:
             readings.append(Call((), item))

@@ -38,8 +38,8 @@ class PythonState:
         # Holding the last look's objects keeps their ids from being reused.
         previous, self._kept = self._kept, []
         self._now: dict[str, tuple[str, Any]] = {
-            "random": ("random", hash(random.getstate())),
-            "np.random": ("random", _digest(np.random.get_state(legacy=False))),
+            "random.*": ("random", hash(random.getstate())),
+            "np.random.*": ("random", _digest(np.random.get_state(legacy=False))),
         }
         self._seen = {id(self._module)}
         self._visit_attributes("", self._module, 0)
