@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import tensorflow as tf
@@ -137,4 +138,6 @@ def train_on_batch(mode: Mode) -> Case:
         jit_compile=mode.name == "xla",
     )
     inputs: Any = [labelled_batch([64, 64], seed) for seed in range(3)]
-    return Case(model.train_on_batch, inputs, traces=1, decorated=True)
+    # Keras 3.0 to 3.6 hand their graph a new generator on each call, and so trace on each call.
+    retraces = hasattr(tf.keras, "version") and re.match(r"3\.[0-6]\.", tf.keras.version())
+    return Case(model.train_on_batch, inputs, traces=len(inputs) if retraces else 1, decorated=True)

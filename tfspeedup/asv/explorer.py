@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from asv.graph import Graph
 from asv_tachyon.cli import cmd_install
 
 from tfspeedup import paths
@@ -19,6 +21,7 @@ from tfspeedup.asv.naming import ENVIRONMENT_TYPE, PYTHON
 from tfspeedup.asv.plugin import BRANCH, ReleaseHistory
 from tfspeedup.errors import MeasurementError
 from tfspeedup.records import Record
+from tfspeedup.store import write_atomically
 
 DATA = ("graphs", "index.json", "info.json", "regressions.json")
 # The front end asks for these, and a browser logs an error for each that is missing.
@@ -56,8 +59,24 @@ def publish_explorer(records: Sequence[Record], out: Path) -> bool:
         out.mkdir(parents=True)
         for entry in DATA:
             shutil.move(folder / "html" / entry, out)
+    _keep_measured(out)
     for entry, empty in OPTIONAL_DATA.items():
         (out / entry).write_text(json.dumps(empty))
     with contextlib.redirect_stdout(io.StringIO()):
         cmd_install(out, backup=False)
     return True
+
+
+def _keep_measured(out: Path) -> None:
+    """The front end fetches every listed benchmark for every machine, measured or not."""
+    index = json.loads((out / "index.json").read_bytes())
+    index["benchmarks"] = {
+        name: benchmark
+        for name, benchmark in index["benchmarks"].items()
+        if (out / "graphs" / "summary" / f"{name}.json").exists()
+    }
+    (out / "index.json").write_text(json.dumps(index))
+    for params, name in itertools.product(index["graph_param_list"], index["benchmarks"]):
+        graph = out / f"{Graph.get_file_path(params, name)}.json"
+        if not graph.exists():
+            write_atomically(graph, "[]")

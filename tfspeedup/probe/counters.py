@@ -48,8 +48,12 @@ class TraceCounters:
         self.traces = 0
         self.trace_s = 0.0
         self.autograph_s = 0.0
-        self.last_graph: Any = None
+        self._last_function: Any = None
         self.pfor_fallbacks: set[str] = set()
+
+    @property
+    def last_graph(self) -> Any:
+        return self._last_function.graph if self._last_function is not None else None
 
     def _trace(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._depth:
@@ -58,7 +62,7 @@ class TraceCounters:
         function = self._uncounted(original, *args, **kwargs)
         self.trace_s += time.perf_counter() - start
         self.traces += 1
-        self.last_graph = function.graph
+        self._last_function = function  # 2.12 takes a graph apart once its function is gone
         return function
 
     def _uncounted(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

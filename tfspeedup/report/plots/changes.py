@@ -56,9 +56,9 @@ def heatmap(rows: Mapping[str, Mapping[str, Step]], releases: Sequence[str]) -> 
                 text = f"{step.ratio.value - 1:+.0%}"
                 axes.text(x, y, text, ha="center", va="center", fontsize=7, color=ink)
     scale = LogNorm(1 / FULL_COLOUR_AT, FULL_COLOUR_AT)
-    mesh = axes.pcolormesh(
-        range(len(releases)), range(len(rows)), ratios, cmap="RdBu_r", norm=scale, shading="nearest"
-    )
+    edges = np.arange(len(releases) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
+    mesh = axes.pcolormesh(*edges, ratios, cmap="RdBu_r", norm=scale)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_facecolor("#CCCCCC")
     axes.grid(visible=False)
     axes.set_xticks(range(len(releases)), map(style.shortened, releases), rotation=45, ha="left")

@@ -93,9 +93,14 @@ def log_axis(axis: Axis, unit: str) -> None:
     else:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
     axis.set_minor_locator(ticker.NullLocator())
-    axis.set_major_formatter(
-        lambda value, _: units.seconds(value) if unit == "seconds" else f"{value:,g}{unit}"
-    )
+    axis.set_major_formatter(lambda value, _: _tick(value, unit))
+
+
+def _tick(value: float, unit: str) -> str:
+    if unit != "seconds":
+        return f"{value:,.10g}{unit}"
+    number, name = units.seconds(value).split()
+    return f"{number.rstrip('0').rstrip('.') if '.' in number else number} {name}"
 
 
 def save_figure(figure: Figure, *paths: Path) -> None:
