@@ -17,6 +17,15 @@ FAULTY = {
         ["retrace graph rate"],
         "tf.constant(rate)",
     ),
+    "endless_step_number": (
+        """
+        import itertools
+        def step(x, number): return x + tf.cast(number, tf.float32)
+        def inputs(): return ((tf.ones(2), number) for number in itertools.count())
+        """,
+        ["retrace graph number"],
+        "tf.constant(number)",
+    ),
     "numpy_shapes": (
         """
         def step(rows): return tf.reduce_sum(rows, 0)

@@ -64,6 +64,14 @@ def test_each_benchmark_gets_its_own_samples_and_they_reach_the_report(asv, tmp_
 
 
 @pytest.mark.slow
+def test_asv_find_bisects_releases(asv):
+    """Keras 3.0 made train_on_batch trace on every call."""
+    pattern = r"train_on_batch.track_trace_count\('graph', 'cpu'"
+    output = asv("find", "2.15.0..2.16.2", "-b", pattern)
+    assert "Greatest regression found: 2.16.1" in output
+
+
+@pytest.mark.slow
 def test_asv_continuous_measures_both_releases(asv, tmp_path):
     output = asv("continuous", "2.21.0", "2.22.0", "-b", "one_device_step.track_trace_count")
     assert "NOT SIGNIFICANTLY CHANGED" in output

@@ -57,7 +57,7 @@ def test_compare_finds_a_slower_and_a_broken_mode(tmp_path):
             return x
     """
     arguments = [program(tmp_path, source), "--quick", "--results", tmp_path, "--json", "c.json"]
-    cli("compare", "2.12", "2.22", *arguments, "--cold-threshold", 10000, status=1, cwd=tmp_path)
+    cli("compare", "2.21", "2.22", *arguments, "--cold-threshold", 10000, status=1, cwd=tmp_path)
     found = json.loads((tmp_path / "c.json").read_text())
     worst = found["changes"][0]
     assert (worst["mode"], worst["metric"], worst["verdict"]) == ("eager", "steady_s", "slower")

@@ -1,13 +1,14 @@
 import argparse
 import sys
 
-from validation import accuracy, asv_gate, cost, gate
+from validation import accuracy, asv_gate, cost, gate, scaling
 
 EXPERIMENTS = {
     "timeit": accuracy.against_timeit,
     "intervals": accuracy.interval_coverage,
     "cost": cost.against_plain_asv,
     "quick": cost.quick_run,
+    "report": scaling.report_at_ten_times,
     "keras": gate.keras_upgrade,
     "injected": gate.injected_slowdowns,
     "identical": gate.identical_installs,

@@ -18,6 +18,7 @@ from tfspeedup.engine.session import Settings, open_session
 from tfspeedup.store import new_run_id
 
 CHECKED_CALLS = 64
+MAX_COMPILED_TRACES = 12
 MIN_ROUNDS = 3
 MAX_ROUNDS = 12
 # Past the fewest rounds, another starts only this early; later if the verdict is still open.
@@ -69,12 +70,22 @@ class Examination:
         self._evidence = {}
         for mode in USER_MODES:
             progress.begin(f"Checking {mode}")
-            self._evidence[mode] = measurement.try_arm(self._trials, install, None, mode)
+            skip = self._why_skip_xla() if mode == "xla" else None
+            self._evidence[mode] = measurement.try_arm(self._trials, install, None, mode, skip)
             progress.advance(1)
         causes = retrace_causes(self._evidence["graph"])
         self._retracing = None if causes is None else Retracing(causes)
         if self._retracing and self._record.arms[0].is_timed:
             self._find_cure(self._retracing)
+
+    def _why_skip_xla(self) -> str | None:
+        """XLA would repeat these faults of the graph, and take far longer over them."""
+        graph = self._evidence["graph"]
+        if graph.failure and graph.failure.kind == "timeout":
+            return "plain graph mode hangs"
+        if graph.reply and traces_of(graph) > MAX_COMPILED_TRACES:
+            return "plain graph mode retraces, and XLA would compile each trace"
+        return None
 
     def _find_cure(self, retracing: Retracing) -> None:
         for mode in fitting_remedies(retracing.causes):

@@ -54,6 +54,7 @@ def run(
 
     results = results or paths.default_results()
     options.writable(results)
+    read_records(results)  # the export needs them all, so name a damaged one before measuring
     budget = QUICK_TURNS_BUDGET_S if quick else TURNS_BUDGET_S
     settings = Settings(device.value, not unpinned, not no_fork, timeout, turns_budget_s=budget)
     cases = Shard.parse(shard).of(select_cases(targets or [], quick, sweep))

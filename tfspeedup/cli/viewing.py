@@ -41,8 +41,8 @@ def report(
     from tfspeedup.report.site import build_site, site_server
 
     console = make_console()
-    build_site(results or paths.default_results(), out)
-    say(console, f"Wrote {out / 'index.html'} and the chart {out / 'speedup.png'}.")
+    for name, folder in build_site(results or paths.default_results(), out).items():
+        say(console, f"{name}: {folder / 'index.html'}, with the chart {folder / 'speedup.png'}")
     if serve:
         with site_server(out, port) as server:
             say(console, f"Serving on http://127.0.0.1:{server.server_port}/ until Ctrl-C.")

@@ -70,7 +70,7 @@ def install_release(release: Release, device: str, notify: Notify) -> Install:
     supported = platform.python_version() in SpecifierSet(release.python)
     cutoff = (release.date + DEPENDENCY_WINDOW).isoformat()
     python = _cached_python(
-        f"{release.version}-{device}",
+        f"{release.version}-{'gpu' if device == 'gpu' else 'cpu'}",
         [release_requirement(release.version, device), "--exclude-newer", cutoff],
         notify,
         base_python=sys.executable if supported else release.python,

@@ -56,13 +56,16 @@ class Measurement:
     def trials(self, calls: int = FIRST_PASS_CALLS, diagnose: bool = False) -> Trials:
         return Trials(self.case, self.running, calls, diagnose)
 
-    def try_arm(self, trials: Trials, install: Install, form: str | None, mode: str) -> Evidence:
+    def try_arm(self, trials: Trials, install: Install, form: str | None, mode: str, skip: str | None = None) -> Evidence:
+        """`skip` is a reason to record the arm without running it."""
         (launcher,) = self._session.launchers([install])
         if launcher.info not in self.record.installs:
             self.record.installs.append(launcher.info)
         arm = Arm(install=install.label, form=form, mode=mode)
         self.record.arms.append(arm)
         if self.record.device == "gpu" and not self.case.gpu:
-            arm.status, arm.reason = "skipped", "this workload does no work on a GPU"
+            skip = "this workload does no work on a GPU"
+        if skip:
+            arm.status, arm.reason = "skipped", skip
             return Evidence()
         return trials.judge(arm, launcher)

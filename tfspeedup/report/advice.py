@@ -95,5 +95,6 @@ def print_advice(console: Console, advice: Advice) -> None:
     caveats = dict.fromkeys(
         f"{mode}: {caveat}." for mode, summary in advice.modes.items() for caveat in summary.caveats
     )
-    notes = [*caveats, LEGEND, f"{describe_setup(advice.record)}."]
+    skipped = [f"{a.mode}: {a.reason}." for a in advice.record.arms if a.status == "skipped"]
+    notes = [*skipped, *caveats, LEGEND, f"{describe_setup(advice.record)}."]
     console.print(Text("\n" + printable("\n".join(notes)), "dim"))

@@ -12,7 +12,7 @@ from tfspeedup.catalogue import workloads
 from tfspeedup.engine.machine import usable_cores
 from tfspeedup.engine.releases import listed_releases
 from tfspeedup.errors import InputError
-from tfspeedup.report.site.pages import Pages, Plot
+from tfspeedup.report.site.pages import Pages, Plot, folder_of
 from tfspeedup.stats.views import views
 from tfspeedup.store import read_records
 
@@ -21,7 +21,8 @@ MANIFEST = ".tfspeedup-site"
 MAX_DRAWING_PROCESSES = 8
 
 
-def build_site(results: Path, out: Path) -> None:
+def build_site(results: Path, out: Path) -> dict[str, Path]:
+    """The folder with the pages of each machine and device."""
     records = read_records(results)
     found = views(records, workloads())
     if not found:
@@ -45,6 +46,7 @@ def build_site(results: Path, out: Path) -> None:
             pool.map(Plot.draw, plots, chunksize=1)
             explorer.result()
         _replace(staging, out)
+    return {f"{view.machine}, {view.device}": out / folder_of(view, found) for view in found}
 
 
 def _ignore_interrupts() -> None:

@@ -64,11 +64,16 @@ def _highlighted(source: str) -> Markup:
     return Markup(highlight(source, PythonLexer(), HtmlFormatter()))
 
 
+def folder_of(view: View, views: Sequence[View]) -> str:
+    """The first view has the top of the site."""
+    return "" if view is views[0] else f"machines/{slug(f'{view.machine}-{view.device}')}/"
+
+
 class Pages:
     def __init__(self, view: View, views: Sequence[View], site: Path, has_explorer: bool) -> None:
         self._view, self._views, self._site = view, views, site
         self._has_explorer = has_explorer
-        self._folder = site / self._folder_of(view)
+        self._folder = site / folder_of(view, views)
         self._plots: list[Plot] = []
 
     def write(self) -> list[Plot]:
@@ -83,11 +88,6 @@ class Pages:
             shutil.copy(TEMPLATES / "site.css", self._site)
             (self._site / "code.css").write_text(HtmlFormatter().get_style_defs(".highlight"))
         return self._plots
-
-    def _folder_of(self, view: View) -> str:
-        return (
-            "" if view is self._views[0] else f"machines/{slug(f'{view.machine}-{view.device}')}/"
-        )
 
     def _page(self, template: str, name: str, **values: Any) -> None:
         path = self._folder / name
@@ -198,7 +198,7 @@ class Pages:
             "machines.html",
             columns=columns,
             cells=cells,
-            folder_of=self._folder_of,
+            folder_of=lambda view: folder_of(view, self._views),
         )
 
 
