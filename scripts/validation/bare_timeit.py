@@ -10,6 +10,7 @@ import timeit
 from pathlib import Path
 
 import tensorflow as tf
+
 from validation.plain_suite.bare import bare_pass
 
 LOOP_S = 0.02

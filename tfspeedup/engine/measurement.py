@@ -56,7 +56,9 @@ class Measurement:
     def trials(self, calls: int = FIRST_PASS_CALLS, diagnose: bool = False) -> Trials:
         return Trials(self.case, self.running, calls, diagnose)
 
-    def try_arm(self, trials: Trials, install: Install, form: str | None, mode: str, skip: str | None = None) -> Evidence:
+    def try_arm(
+        self, trials: Trials, install: Install, form: str | None, mode: str, skip: str | None = None
+    ) -> Evidence:
         """`skip` is a reason to record the arm without running it."""
         (launcher,) = self._session.launchers([install])
         if launcher.info not in self.record.installs:
