@@ -11,8 +11,8 @@ from tfspeedup.asv.samples import AsvArm, NotApplicable
 from tfspeedup.catalogue import Workload, workloads
 from tfspeedup.engine.cases import built_in_case
 
-# Each round gives a sample from a new process. asv's test needs at least 7 on each side, and with
-# 10 it can still pass when the machine has disturbed one.
+# Each round gives a sample from a new process, and the first gives two. asv's test needs at least 7
+# on each side, and with 10 it can still pass when the machine has disturbed one.
 ROUNDS = 9
 
 

@@ -6,6 +6,7 @@ import math
 import os
 import statistics
 import subprocess
+import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -29,7 +30,7 @@ def _timeit_round(number: int) -> dict[str, float]:
     """For each arm, the median over turns of log(engine / timeit)."""
     install = tensorflow()
     bare = subprocess.Popen(
-        [install.python, HERE / "bare_timeit.py"],
+        [install.python, HERE / "bare_timeit.py", sysconfig.get_path("purelib")],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
