@@ -50,9 +50,10 @@ def timed(
 
 
 def tfspeedup(*arguments: str | Path) -> dict[str, Any]:
-    """The command's JSON, with the seconds that it took."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "output.json"
-        options = ["--results", folder, "--json", str(output)]
-        seconds, _ = timed(sys.executable, "-m", "tfspeedup", *arguments, *options)
-        return {**json.loads(output.read_bytes()), "seconds": seconds}
+    """The command's JSON, with the seconds that it took. Its records stay, to explain a miss."""
+    LEDGER.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=LEDGER, prefix=time.strftime("records-%d-%H%M%S-")))
+    output = folder / "output.json"
+    options = ["--results", str(folder), "--json", str(output)]
+    seconds, _ = timed(sys.executable, "-m", "tfspeedup", *arguments, *options)
+    return {**json.loads(output.read_bytes()), "seconds": seconds}
