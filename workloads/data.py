@@ -17,6 +17,13 @@ from tfspeedup import Case, Mode, workload
 ROWS = 64
 
 
+def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """A pass often ends by waiting out the autotuner's sleep, which makes a short one 20 ms."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 def rows() -> tf.data.Dataset:
     return tf.data.Dataset.from_tensor_slices(normal([ROWS, 8], 0))
 
@@ -33,7 +40,7 @@ def total(dataset: tf.data.Dataset) -> tf.Tensor:
 
 
 def passes_over(dataset: tf.data.Dataset) -> list[tuple[tf.data.Dataset]]:
-    return [(dataset,)] * 3
+    return [(untuned(dataset),)] * 3
 
 
 @workload(
@@ -63,7 +70,7 @@ def iterate_dataset(form: str) -> Case:
 )
 def pipeline_building(maps: int, form: str) -> Case:
     """What does it cost to build a pipeline again, since each map traces its function?"""
-    source = rows().batch(ROWS)
+    source = untuned(rows().batch(ROWS))
 
     def build() -> tf.data.Dataset:
         dataset = source
@@ -141,7 +148,7 @@ def prefetch_training(form: str, mode: Mode) -> Case:
             x = tf.tanh(x @ mixing)
         return x, y
 
-    batches = tf.data.Dataset.from_tensors(labelled_batch([128, 256], 0)).repeat(6)
+    batches = untuned(tf.data.Dataset.from_tensors(labelled_batch([128, 256], 0)).repeat(6))
     if form == "overlapped":
         batches = batches.map(preprocess, num_parallel_calls=2).prefetch(2)
     else:
