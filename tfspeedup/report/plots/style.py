@@ -29,7 +29,15 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
 )
 GREY = "#555555"
 MODE_COLOURS = {"eager": GREY, "graph": BLUE, "xla": ORANGE, "signature": GREEN, "relaxed": PURPLE}
-MODE_MARKERS = {"eager": "s", "graph": "o", "xla": "D", "signature": "^", "relaxed": "v"}
+MODE_MARKERS = {
+    "eager": "s",
+    "graph": "o",
+    "xla": "D",
+    "signature": "^",
+    "relaxed": "v",
+    "concrete": "<",
+    "no_autograph": ">",
+}
 FORM_LINES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))
 
 matplotlib.rcParams.update(
