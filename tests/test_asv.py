@@ -67,7 +67,7 @@ def test_each_benchmark_gets_its_own_samples_and_they_reach_the_report(asv, tmp_
 def test_asv_find_bisects_releases(asv):
     """Keras 3.0 made train_on_batch trace on every call."""
     pattern = r"train_on_batch.track_trace_count\('graph', 'cpu'"
-    output = asv("find", "2.15.0..2.16.2", "-b", pattern)
+    output = asv("find", "2.15.0..2.16.2", pattern)
     assert "Greatest regression found: 2.16.1" in output
 
 

@@ -35,7 +35,7 @@ SPEC_HELP = (
 Targets = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="TARGET...",
+        metavar="TARGET",
         help="A family, a workload, a glob, or FILE.py:FUNCTION. Default: the whole catalogue.",
         show_default=False,
     ),
