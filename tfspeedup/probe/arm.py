@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import itertools
 import json
@@ -11,7 +12,6 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from tensorflow.python.eager import context
 
@@ -127,10 +127,13 @@ class Arm:
 
     def _time(self, count: int) -> float:
         """Seconds per call, over the next `count` calls."""
-        batch: list[Any] = list(itertools.islice(self._upcoming, count))
-        function = self._callable
+        # Bound beforehand: unpacking arguments on the clock adds 5% to a 10 µs call.
+        batch = [
+            functools.partial(self._callable, *args, **kwargs)
+            for args, kwargs in itertools.islice(self._upcoming, count)
+        ]
         start = time.perf_counter()
-        for args, kwargs in batch:
-            function(*args, **kwargs)
+        for call in batch:
+            call()
         self._device.synchronise()
         return (time.perf_counter() - start) / len(batch)

@@ -6,7 +6,9 @@ Loads tfspeedup by path, since putting its folder on sys.path would expose the h
 import importlib
 import importlib.util
 import json
+import os
 import sys
+import traceback
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -16,4 +18,11 @@ if __name__ == "__main__":
     assert spec and spec.loader
     sys.modules["tfspeedup"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["tfspeedup"])
-    importlib.import_module("tfspeedup.probe.process").main(json.loads(sys.argv.pop()))
+    process = importlib.import_module("tfspeedup.probe.process")
+    try:
+        # From the top of the stack: each eager op records the Python stack, at 0.1 µs a frame.
+        process.serve_arm(process.start(json.loads(sys.argv.pop())))
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)  # a forked worker must not run its parent's exit handlers

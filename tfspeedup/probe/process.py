@@ -10,7 +10,6 @@ import platform
 import signal
 import sys
 import threading
-import traceback
 from typing import NoReturn
 
 from tfspeedup.probe.channel import Channel, Message
@@ -28,7 +27,8 @@ REPORTED_PACKAGES = (
 )
 
 
-def main(job: Message) -> None:
+def start(job: Message) -> Channel:
+    """Returns only in a worker, with its channel to the host."""
     lifeline = _take_stdin()
     _die_with_parent(lifeline)
     channel = Channel.connect(job["port"], job["token"])
@@ -36,11 +36,8 @@ def main(job: Message) -> None:
         _import_tensorflow()
     except Exception as error:
         channel.send({"error": f"cannot import TensorFlow: {type(error).__name__}: {error}"})
-        return
-    if job["role"] == "parent":
-        _serve_forks(channel, lifeline)
-    else:
-        _serve_arm(channel)
+        sys.exit()
+    return _serve_forks(channel, lifeline) if job["role"] == "parent" else channel
 
 
 def _take_stdin() -> int:
@@ -84,7 +81,7 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _serve_forks(channel: Channel, lifeline: int) -> None:
+def _serve_forks(channel: Channel, lifeline: int) -> Channel:
     from tensorflow.python.eager import context
 
     runtime_started = context.context()._context_handle is not None
@@ -104,23 +101,18 @@ def _serve_forks(channel: Channel, lifeline: int) -> None:
             channel.send({"pid": pid})
         else:
             channel.close()
-            _become_worker(request, lifeline)
+            return _become_worker(request, lifeline)
 
 
-def _become_worker(job: Message, lifeline: int) -> NoReturn:
-    try:
-        os.setsid()
-        _die_with_parent(lifeline)
-        for descriptor, path in ((1, job["stdout"]), (2, job["stderr"])):
-            os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
-        _serve_arm(Channel.connect(job["port"], job["token"]))
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
+def _become_worker(job: Message, lifeline: int) -> Channel:
+    os.setsid()
+    _die_with_parent(lifeline)
+    for descriptor, path in ((1, job["stdout"]), (2, job["stderr"])):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    return Channel.connect(job["port"], job["token"])
 
 
-def _serve_arm(channel: Channel) -> None:
+def serve_arm(channel: Channel) -> NoReturn:
     from tfspeedup.probe.arm import Arm
     from tfspeedup.probe.failures import describe_failure
 
