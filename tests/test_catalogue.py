@@ -81,3 +81,14 @@ def test_every_workload_agrees_and_traces_as_declared(name, release, session):
     assert [(arm.form, arm.mode, arm.reason) for arm in record.arms if arm.status != "ok"] == []
     graphs = [arm for arm in record.arms if arm.mode not in ("eager", "forced_eager")]
     assert [arm.counts.traces for arm in graphs] == [arm.expected_traces for arm in graphs]
+    assert all(arm.counts.xla_compiles for arm in graphs if arm.mode == "xla")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["2.20.0", "2.22.0"])
+def test_each_xla_compilation_is_counted(version, session):
+    """2.20 logs them in a way of its own."""
+    (case,) = select_cases(["xla_recompiles"])
+    record = measure(session, resolve_install(version, "cpu", print), case)
+    compiles = {arm.form: arm.counts.xla_compiles for arm in record.arms if arm.mode == "xla"}
+    assert compiles == {"padded": 1, "new_shapes": 8}

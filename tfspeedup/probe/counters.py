@@ -6,14 +6,10 @@ import importlib
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Callable
 
 from tensorflow.python.autograph.impl import api as autograph_api
 from tensorflow.python.eager.polymorphic_function import polymorphic_function
-
-# Logged once per compilation under the TF_CPP_VMODULE that the host sets.
-XLA_COMPILE_LOG = b"times, compile time"
 
 
 def _tracer() -> Any:
@@ -82,19 +78,6 @@ class TraceCounters:
     def _fall_back(self, original: Callable[..., Any], op: Any, *args: Any, **kwargs: Any) -> Any:
         self.pfor_fallbacks.add(op.op_type)
         return original(op, *args, **kwargs)
-
-
-class XlaLog:
-    def __init__(self, path: str) -> None:
-        self._path = Path(path)
-        self._read = self._path.stat().st_size
-
-    def new_compiles(self) -> int:
-        with self._path.open("rb") as log:
-            log.seek(self._read)
-            text = log.read()
-        self._read += len(text)
-        return text.count(XLA_COMPILE_LOG)
 
 
 def op_types(graph: Any) -> Iterator[str]:

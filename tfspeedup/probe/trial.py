@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from tfspeedup.probe.channel import Message
-from tfspeedup.probe.counters import TraceCounters, XlaLog, count_python_calls, op_types
+from tfspeedup.probe.counters import TraceCounters, count_python_calls, op_types
 from tfspeedup.probe.devices import Device
 from tfspeedup.probe.failures import describe_failure
 from tfspeedup.probe.modes import Prepared
 from tfspeedup.probe.seeds import StepRandomness
 from tfspeedup.probe.snapshot import Snapshot, VariableRegistry, is_eager_tensor, result_leaves
+from tfspeedup.probe.xla_log import XlaLog
 
 RANDOM_OP = re.compile(r"Random|Multinomial|TruncatedNormal|Sampler|SampleDistorted")
 
