@@ -14,6 +14,7 @@ from tfspeedup.engine.run import Run
 from tfspeedup.engine.session import Settings
 from tfspeedup.records import Gate, Sample
 from tfspeedup.stats.changes import compare_records
+from tfspeedup.stats.verdicts import Cell
 
 GATE = Gate(steady_threshold=0.03, cold_threshold=0.15)
 
@@ -83,6 +84,30 @@ def test_a_slowdown_is_found_where_it_is(simulate, cost, power):
     assert steady_share(runs, "slower", eager=False) >= power
     assert steady_share(runs, "slower", eager=True) == 0
     assert steady_share(runs, "same", eager=False) == 0
+
+
+def confirmed_verdict(draw, alpha):
+    """Of a cell that screening has already made a suspect."""
+    screening, fresh = [0.05, 0.06, 0.07, 0.06, 0.06], []
+    while (cell := Cell(0.03, screening, fresh)).needs_confirmation(alpha):
+        fresh.append(draw())
+    return cell.verdict(alpha)
+
+
+def test_a_false_suspect_is_confirmed_no_more_often_than_its_share_allows():
+    rng = random.Random(0)
+    verdicts = [confirmed_verdict(lambda: rng.gauss(0, 0.3), 0.01) for _ in range(6000)]
+    assert verdicts.count("slower") <= 60
+
+
+def test_a_few_processes_at_half_speed_do_not_hide_a_small_slowdown():
+    rng = random.Random(0)
+
+    def draw():
+        return rng.gauss(0.06, 0.035) + rng.choices([0, 0.6, -0.6], [0.95, 0.025, 0.025])[0]
+
+    verdicts = [confirmed_verdict(draw, 0.001) for _ in range(300)]
+    assert verdicts.count("slower") >= 0.8 * 300
 
 
 def compared(workload="tuple_maximum", eager_cost=1.0, **fields):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tfspeedup.records import Arm, InstallInfo, Record
-from tfspeedup.stats.estimates import Estimate, from_logs, log_ratios
+from tfspeedup.stats.estimates import Estimate, log_ratios
 from tfspeedup.stats.verdicts import Cell, Verdict
 
 METRICS = ("steady_s", "first_call_s", "trace_s")
@@ -24,15 +24,7 @@ class Change:
 
     @property
     def changed_counts(self) -> dict[str, list[int]]:
-        pairs = {
-            name: [getattr(arm.counts, name, None) for arm in (self.old, self.new)]
-            for name in COMPARED_COUNTS
-        }
-        return {
-            name: [old, new]
-            for name, (old, new) in pairs.items()
-            if old is not None and new is not None and old != new
-        }
+        return changed_counts(self.old, self.new)
 
 
 @dataclass(frozen=True)
@@ -67,6 +59,17 @@ class Comparison:
     @property
     def has_failure(self) -> bool:
         return any(change.new.status == "failed" for change in self.status_changes)
+
+
+def changed_counts(old: Arm, new: Arm) -> dict[str, list[int]]:
+    pairs = {
+        name: [getattr(arm.counts, name, None) for arm in (old, new)] for name in COMPARED_COUNTS
+    }
+    return {
+        name: [before, after]
+        for name, (before, after) in pairs.items()
+        if before is not None and after is not None and before != after
+    }
 
 
 def changed_versions(old: InstallInfo, new: InstallInfo) -> dict[str, tuple[str, str]]:
@@ -109,7 +112,7 @@ def compare_records(records: Sequence[Record]) -> Comparison:
         Change(record, old, new, metric, ratio, cell.verdict(record.gate.alpha), len(cell.pooled))
         for record in records
         for old, new, metric, cell in cells(record)
-        if record.gate and (ratio := from_logs(cell.pooled))
+        if record.gate and (ratio := cell.ratio())
     ]
     changes.sort(key=lambda change: (WORST_FIRST.index(change.verdict), -change.ratio.value))
     status_changes = [

@@ -25,50 +25,56 @@ class Estimate:
         return not self.low <= value <= self.high
 
 
-def _standard_error(logs: Sequence[float]) -> float:
-    mean = statistics.fmean(logs)
-    return math.sqrt(sum((x - mean) ** 2 for x in logs) / (len(logs) - 1) / len(logs))
+def trimmed_mean(values: Sequence[float], cut: int) -> float:
+    """Without the `cut` lowest and the `cut` highest."""
+    return statistics.fmean(sorted(values)[cut : len(values) - cut])
 
 
-def from_values(values: Sequence[float], confidence: float = 0.95) -> Estimate | None:
+def _standard_error(values: Sequence[float], cut: int) -> tuple[float, int]:
+    """Of the trimmed mean, by Tukey and McLaughlin's method, with its degrees of freedom."""
+    kept = sorted(values)[cut : len(values) - cut]
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    mean, freedom = statistics.fmean(winsorised), len(kept) - 1
+    return math.sqrt(sum((x - mean) ** 2 for x in winsorised) / freedom / len(kept)), freedom
+
+
+def from_values(values: Sequence[float], confidence: float = 0.95, cut: int = 0) -> Estimate | None:
     """The mean. One sample gives no interval, and so no estimate."""
     if len(values) < 2:
         return None
-    mean = statistics.fmean(values)
-    quantile = float(scipy.special.stdtrit(len(values) - 1, (1 + confidence) / 2))
-    margin = quantile * _standard_error(values)
+    mean, (error, freedom) = trimmed_mean(values, cut), _standard_error(values, cut)
+    margin = float(scipy.special.stdtrit(freedom, (1 + confidence) / 2)) * error
     return Estimate(mean, mean - margin, mean + margin)
 
 
-def from_logs(logs: Sequence[float], confidence: float = 0.95) -> Estimate | None:
+def from_logs(logs: Sequence[float], confidence: float = 0.95, cut: int = 0) -> Estimate | None:
     """The geometric mean."""
-    mean = from_values(logs, confidence)
+    mean = from_values(logs, confidence, cut)
     if mean is None:
         return None
     finite = (max(-100, min(log, 100)) for log in (mean.value, mean.low, mean.high))
     return Estimate(*map(math.exp, finite))
 
 
-def p_value(logs: Sequence[float]) -> float:
+def p_value(logs: Sequence[float], cut: int = 0) -> float:
     """Two-sided, against a ratio of 1."""
     if len(logs) < 2:
         return 1.0
-    mean, error = statistics.fmean(logs), _standard_error(logs)
+    mean, (error, freedom) = trimmed_mean(logs, cut), _standard_error(logs, cut)
     if error == 0:
         return float(mean == 0)
-    return 2 * float(scipy.special.stdtr(len(logs) - 1, -abs(mean) / error))
+    return 2 * float(scipy.special.stdtr(freedom, -abs(mean) / error))
 
 
-def _trimmed_mean(values: Iterable[float]) -> float:
+def _middle_mean(values: Iterable[float]) -> float:
     """Of the middle 60%: deaf to interruptions as a median is, and steadier."""
-    ordered = sorted(values)
-    cut = round(len(ordered) / 5)
-    return statistics.fmean(ordered[cut : len(ordered) - cut])
+    listed = list(values)
+    return trimmed_mean(listed, round(len(listed) / 5))
 
 
 def sample_value(sample: Sample, metric: str) -> float | None:
     if metric == "steady_s":
-        return math.exp(_trimmed_mean(map(math.log, sample.blocks)))
+        return math.exp(_middle_mean(map(math.log, sample.blocks)))
     return getattr(sample, metric)
 
 
@@ -88,7 +94,7 @@ def log_ratios(numerator: Arm, denominator: Arm, metric: str) -> dict[int, float
             continue
         if metric == "steady_s" and ours.heat == theirs.heat:
             turns = zip(ours.blocks, theirs.blocks, strict=True)
-            ratios[ours.round] = _trimmed_mean(math.log(a / b) for a, b in turns)
+            ratios[ours.round] = _middle_mean(math.log(a / b) for a, b in turns)
         elif (a := sample_value(ours, metric)) and (b := sample_value(theirs, metric)):
             ratios[ours.round] = math.log(a / b)
     return ratios

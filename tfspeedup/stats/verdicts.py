@@ -6,12 +6,11 @@ divided among the suspects and the looks. So no choice made while screening can 
 """
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tfspeedup.stats.estimates import from_logs, p_value
+from tfspeedup.stats.estimates import Estimate, from_logs, p_value, trimmed_mean
 
 Verdict = Literal["slower", "faster", "same", "unsure"]
 
@@ -19,11 +18,29 @@ FALSE_ALARM_CHANCE = 0.01
 STEADY_THRESHOLD = 0.03
 COLD_THRESHOLD = 0.15
 SCREENING_LOOKS = (5, 8, 11, 15)
-CONFIRMATION_LOOKS = (4, 6, 9, 12)
+CONFIRMATION_LOOKS = (4, 6, 9, 12, 18, 27)
 SUSPICION_P = 0.10
 SAME_CONFIDENCE = 0.90
 # Stopping at the first look that says `same` would favour that verdict, so stopping needs more.
 SETTLED_CONFIDENCE = 1 - (1 - SAME_CONFIDENCE) / len(SCREENING_LOOKS)
+# Now and then one process runs a graph at half speed throughout, which would hide a small change.
+ROUNDS_PER_OUTLIER = 9
+# Far in its tails, the test of a trimmed mean rejects up to 1.5 times as often as it says.
+TRIMMED_P_MARGIN = 2
+
+
+def _cut(logs: Sequence[float]) -> int:
+    """How many rounds are set aside at each end."""
+    return len(logs) // ROUNDS_PER_OUTLIER
+
+
+def _centre(logs: Sequence[float]) -> float:
+    return trimmed_mean(logs, _cut(logs))
+
+
+def _one_sided_p(logs: Sequence[float]) -> float:
+    cut = _cut(logs)
+    return p_value(logs, cut) / 2 * (TRIMMED_P_MARGIN if cut else 1)
 
 
 @dataclass(frozen=True)
@@ -38,10 +55,14 @@ class Cell:
     def pooled(self) -> list[float]:
         return [*self.screening, *self.confirmation]
 
+    def ratio(self, confidence: float = 0.95) -> Estimate | None:
+        return from_logs(self.pooled, confidence, _cut(self.pooled))
+
     @property
     def suspicion(self) -> int:
         """1 if screening suggests that NEW is slower, -1 if faster, otherwise 0."""
-        return self._direction(self.screening) if p_value(self.screening) < SUSPICION_P else 0
+        is_suggestive = p_value(self.screening, _cut(self.screening)) < SUSPICION_P
+        return self._direction(self.screening) if is_suggestive else 0
 
     def needs_screening(self) -> bool:
         return not self.suspicion and not self._inside_threshold(SETTLED_CONFIDENCE)
@@ -52,7 +73,7 @@ class Cell:
         if len(self.confirmation) not in CONFIRMATION_LOOKS:
             return len(self.confirmation) < CONFIRMATION_LOOKS[-1]
         # Giving up can only lower the chance of a false alarm.
-        fading = self.suspicion * statistics.fmean(self.confirmation) < self._limit / 2
+        fading = self.suspicion * _centre(self.confirmation) < self._limit / 2
         return not fading and len(self.confirmation) < CONFIRMATION_LOOKS[-1]
 
     def verdict(self, alpha: float) -> Verdict:
@@ -66,19 +87,19 @@ class Cell:
         return math.log1p(self.threshold)
 
     def _direction(self, logs: Sequence[float]) -> int:
-        mean = statistics.fmean(logs)
+        mean = _centre(logs)
         return (mean > self._limit) - (mean < -self._limit)
 
     def _is_confirmed(self, alpha: float) -> bool:
         looks = [self.confirmation[:n] for n in CONFIRMATION_LOOKS if n <= len(self.confirmation)]
         # One-sided, since screening has fixed the direction.
         return any(
-            self.suspicion * statistics.fmean(logs) > 0
-            and p_value(logs) / 2 < alpha / len(CONFIRMATION_LOOKS)
+            self.suspicion * _centre(logs) > 0
+            and _one_sided_p(logs) < alpha / len(CONFIRMATION_LOOKS)
             for logs in looks
         )
 
     def _inside_threshold(self, confidence: float) -> bool:
-        interval = from_logs(self.pooled, confidence)
+        interval = self.ratio(confidence)
         limit = 1 + self.threshold
         return bool(interval and 1 / limit < interval.low and interval.high < limit)
