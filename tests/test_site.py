@@ -21,9 +21,13 @@ def site(tmp_path_factory):
         return cost * (2 if release == "2.22.0" and mode == "eager" else 1)
 
     folder = tmp_path_factory.mktemp("site")
+    history = synthetic_record(releases=("2.20.0", "2.21.0", "2.22.0"), seconds=seconds)
+    for arm in history.arms:
+        arm.counts.python_calls = 90 if arm.install == "2.22.0" else 40
     store(
         folder / "results",
-        synthetic_record(releases=("2.20.0", "2.21.0", "2.22.0"), seconds=seconds),
+        history,
+        synthetic_record("pipeline_building"),
         synthetic_record(params={"leaves": 16}),
         synthetic_record(
             "conditional", seconds=lambda r, form, m: 3e-3 if form == "tensor" else 1e-3
@@ -59,7 +63,10 @@ def test_pages_say_what_the_results_say(site):
     assert "tuple_maximum(leaves=2), graph" not in regressions
     assert "keras k2.21.0 to k2.22.0" in regressions
     assert "Outdated" in (site / "workloads" / "bool_flag.html").read_text()
-    assert "not measured" in (site / "machines.html").read_text()
+    assert "python calls 40 to 90" in regressions
+    machines = (site / "machines.html").read_text()
+    assert "not measured" in machines
+    assert "pipeline_building" not in machines  # measured, but it has no graph mode
 
 
 def test_a_users_text_stays_text(site):
@@ -102,6 +109,10 @@ def test_every_page_works_in_chromium_on_a_phone(site):
             page.goto(f"http://{origin}/{path.relative_to(site.parent)}")
             if page.evaluate("document.documentElement.scrollWidth") > 375:
                 problems.append(f"{path.name} is wider than the screen")
+            ratios = page.locator("td.slower, td.faster, td > .slower, td > .faster").all()
+            boxes = [] if path.name == "machines.html" else [r.bounding_box() for r in ratios]
+            if any(box["x"] + box["width"] > 375 for box in boxes):
+                problems.append(f"{path.name} hides a ratio off the screen")
         page.get_by_role("link", name="asv explorer").click()
         page.get_by_text("tuple_maximum").first.wait_for()
         page.wait_for_load_state("networkidle")

@@ -12,6 +12,7 @@ from tfspeedup.report import units
 from tfspeedup.report.terminal import new_table, printable, say
 from tfspeedup.stats.changes import WORST_FIRST, Change, Comparison, changed_versions
 from tfspeedup.stats.estimates import estimate
+from tfspeedup.stats.history import Step
 
 HEADINGS = ["Verdict", "Case and mode", "Metric", "Old", "New", "Change (95% interval)"]
 COLOURS = {"slower": "red", "faster": "green", "unsure": "yellow", "same": "dim"}
@@ -35,7 +36,7 @@ def versions_text(old: InstallInfo, new: InstallInfo) -> str:
     return ", ".join(f"{name} {before} to {after}" for name, (before, after) in changed.items())
 
 
-def counts_text(change: Change) -> str:
+def counts_text(change: Change | Step) -> str:
     counts = change.changed_counts.items()
     return ", ".join(f"{name.replace('_', ' ')} {old:,} to {new:,}" for name, (old, new) in counts)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tfspeedup.records import Arm
-from tfspeedup.stats.changes import arm_pairs, metrics_of
+from tfspeedup.stats.changes import arm_pairs, changed_counts, metrics_of
 from tfspeedup.stats.estimates import Estimate, from_logs, log_ratios, p_value
 from tfspeedup.stats.selection import Result
 from tfspeedup.stats.verdicts import COLD_THRESHOLD, FALSE_ALARM_CHANCE, STEADY_THRESHOLD
@@ -21,6 +21,7 @@ class Step:
     metric: str
     ratio: Estimate
     p_value: float
+    changed_counts: dict[str, list[int]]
     confirmed: bool = False
 
 
@@ -32,7 +33,8 @@ def steps(history: History, old_release: str, new_release: str) -> Iterator[Step
         for metric in metrics_of(after.mode) if before.status == after.status == "ok" else ():
             logs = list(log_ratios(after, before, metric).values())
             if ratio := from_logs(logs):
-                yield Step(old, new, after, metric, ratio, p_value(logs))
+                counts = changed_counts(before, after)
+                yield Step(old, new, after, metric, ratio, p_value(logs), counts)
 
 
 def judged(candidates: Iterable[Step]) -> list[Step]:

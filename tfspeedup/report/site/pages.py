@@ -191,6 +191,8 @@ class Pages:
         cells: dict[str, dict[tuple[str, str], Subject]] = {}
         for key, view in views.items():
             for subject in view.subjects:
+                if not (subject.summary("eager") and subject.summary("graph")):
+                    continue
                 name = case_title(subject.record.workload, subject.record.params)
                 cells.setdefault(name, {})[key] = subject
         self._page(
