@@ -12,7 +12,7 @@ from tfspeedup import paths
 from validation.disturbances import slowed_python
 from validation.gate import GATE_CASES
 from validation.plain_asv import arms_of, plain_asv, write_project
-from validation.steps import Target, once, tensorflow, timed
+from validation.steps import Target, new_records_folder, once, tensorflow, timed
 
 RUNS = 10
 
@@ -24,21 +24,20 @@ def _changed_rows(output: str) -> list[str]:
 
 
 def _continuous(new_python: Path) -> list[str]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "benchmarks").symlink_to(paths.SUITE / "benchmarks")
-        (folder / "asv.conf.json").write_bytes((paths.SUITE / "asv.conf.json").read_bytes())
-        releases = [
-            {"version": version, "date": "2026-01-01", "spec": str(python)}
-            for version, python in (("old", tensorflow().python), ("new", new_python))
-        ]
-        (folder / "releases.json").write_text(json.dumps(releases))
-        selected = rf"\.({'|'.join(GATE_CASES)})\.track_steady_state"
-        _, output = timed(
-            *(sys.executable, "-m", "asv", "continuous", "old", "new", "-b", selected),
-            cwd=folder,
-            env={"TFSPEEDUP_RELEASES": str(folder / "releases.json")},
-        )
+    folder = new_records_folder()
+    (folder / "benchmarks").symlink_to(paths.SUITE / "benchmarks")
+    (folder / "asv.conf.json").write_bytes((paths.SUITE / "asv.conf.json").read_bytes())
+    releases = [
+        {"version": version, "date": "2026-01-01", "spec": str(python)}
+        for version, python in (("old", tensorflow().python), ("new", new_python))
+    ]
+    (folder / "releases.json").write_text(json.dumps(releases))
+    selected = rf"\.({'|'.join(GATE_CASES)})\.track_steady_state"
+    _, output = timed(
+        *(sys.executable, "-m", "asv", "continuous", "old", "new", "-b", selected),
+        cwd=folder,
+        env={"TFSPEEDUP_RELEASES": str(folder / "releases.json")},
+    )
     return _changed_rows(output)
 
 

@@ -49,10 +49,15 @@ def timed(
     return time.monotonic() - start, done.stdout
 
 
-def tfspeedup(*arguments: str | Path) -> dict[str, Any]:
-    """The command's JSON, with the seconds that it took. Its records stay, to explain a miss."""
+def new_records_folder() -> Path:
+    """It stays, to explain a miss."""
     LEDGER.mkdir(exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=LEDGER, prefix=time.strftime("records-%d-%H%M%S-")))
+    return Path(tempfile.mkdtemp(dir=LEDGER, prefix=time.strftime("records-%d-%H%M%S-")))
+
+
+def tfspeedup(*arguments: str | Path) -> dict[str, Any]:
+    """The command's JSON, with the seconds that it took."""
+    folder = new_records_folder()
     output = folder / "output.json"
     options = ["--results", str(folder), "--json", str(output)]
     seconds, _ = timed(sys.executable, "-m", "tfspeedup", *arguments, *options)
