@@ -11,9 +11,9 @@ from tfspeedup.asv.samples import AsvArm, NotApplicable
 from tfspeedup.catalogue import Workload, workloads
 from tfspeedup.engine.cases import built_in_case
 
-# Each round gives a sample from a new process, and the first gives two. asv's test needs at least 7
-# on each side, and with 10 it can still pass when the machine has disturbed one.
-ROUNDS = 9
+# Each round gives a sample from a new process, and the first gives two. asv's test is unpaired: in
+# a shared machine's times, scaled by 30%, it finds 61% of changes with 10 samples and 92% with 16.
+ROUNDS = 15
 
 
 def tracks(unit: str, rounds: int) -> Callable[[Any], Any]:

@@ -47,10 +47,12 @@ def test_asv_shows_what_tfspeedup_measured(asv, tmp_path):
 
 @pytest.mark.slow
 def test_each_benchmark_gets_its_own_samples_and_they_reach_the_report(asv, tmp_path):
+    """In asv's second round, the first benchmark measures both cases."""
     pattern = r"(tuple_maximum|one_device_step)\.track_(steady_state|trace_count)"
-    asv("run", "2.22.0^!", "-b", pattern, "--quick", "--record-samples")
+    asv("run", "2.22.0^!", "-b", pattern, "-a", "rounds=2", "--record-samples")
     records = {record.workload: record for record in read_records(tmp_path / "results")}
-    assert set(records) == {"tuple_maximum", "one_device_step"}
+    rounds = {name: record.rounds for name, record in records.items()}
+    assert rounds == {"tuple_maximum": 3, "one_device_step": 3}
     (path,) = (tmp_path / "results" / "asv").rglob("2.22.0*.json")
     stored = json.loads(path.read_text())
     for name, record in records.items():
