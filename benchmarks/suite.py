@@ -11,8 +11,8 @@ from tfspeedup.asv.samples import AsvArm, NotApplicable
 from tfspeedup.catalogue import Workload, workloads
 from tfspeedup.engine.cases import built_in_case
 
-# Each round gives a sample from a new process, and the first gives two. asv's test is unpaired: in
-# a shared machine's times, scaled by 30%, it finds 61% of changes with 10 samples and 92% with 16.
+# Each round gives a sample from a new process, and the first gives two. asv's test is unpaired, so
+# it needs many samples to see a change through the machine's drift (docs/validation.md).
 ROUNDS = 15
 
 
