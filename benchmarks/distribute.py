@@ -1,5 +1,33 @@
-"""Distributed train steps: one class for each workload in workloads/distribute.py."""
+"""Distributed train steps: one class for each workload in workloads/distribute*.py."""
 
-from .suite import suites
+from tfspeedup.asv.benchmark import WorkloadBenchmark
 
-globals().update(suites("distribute"))
+
+class one_device_step(WorkloadBenchmark):
+    """What does strategy.run on a tuple batch, then reduce, gain under OneDeviceStrategy?"""
+
+    workload = "one_device_step"
+
+
+class mirrored_step(WorkloadBenchmark):
+    """What does the same step gain under MirroredStrategy, as replicas are added?"""
+
+    workload = "mirrored_step"
+
+
+class distributed_loop(WorkloadBenchmark):
+    """Should the loop over a distributed dataset go inside the function, or call it per step?"""
+
+    workload = "distributed_loop"
+
+
+class xla_replica(WorkloadBenchmark):
+    """What does XLA gain on the replica function, given that it cannot compile the outer step?"""
+
+    workload = "xla_replica"
+
+
+class multi_worker_step(WorkloadBenchmark):
+    """What does the step gain under MultiWorkerMirroredStrategy, with two worker processes?"""
+
+    workload = "multi_worker_step"

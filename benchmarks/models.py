@@ -1,5 +1,63 @@
-"""Keras models: one class for each workload in workloads/models.py."""
+"""Keras models: one class for each workload in workloads/models*.py."""
 
-from .suite import suites
+from tfspeedup.asv.benchmark import WorkloadBenchmark
 
-globals().update(suites("models"))
+
+class mlp_inference(WorkloadBenchmark):
+    """What does inference with a three-layer perceptron gain?"""
+
+    workload = "mlp_inference"
+
+
+class mlp_training(WorkloadBenchmark):
+    """What does a train step of a three-layer perceptron gain?"""
+
+    workload = "mlp_training"
+
+
+class cnn_inference(WorkloadBenchmark):
+    """What does inference with a small convolutional network gain?"""
+
+    workload = "cnn_inference"
+
+
+class cnn_training(WorkloadBenchmark):
+    """What does a train step of a small convolutional network gain?"""
+
+    workload = "cnn_training"
+
+
+class decoder_inference(WorkloadBenchmark):
+    """What does decoding a sequence with a GRU cell gain?"""
+
+    workload = "decoder_inference"
+
+
+class decoder_training(WorkloadBenchmark):
+    """What does a train step of a GRU sequence decoder gain?"""
+
+    workload = "decoder_training"
+
+
+class transformer_inference(WorkloadBenchmark):
+    """What does inference with a transformer block gain?"""
+
+    workload = "transformer_inference"
+
+
+class transformer_training(WorkloadBenchmark):
+    """What does a train step of a transformer block gain?"""
+
+    workload = "transformer_training"
+
+
+class parallel_branches(WorkloadBenchmark):
+    """What does a graph gain by running independent branches at the same time?"""
+
+    workload = "parallel_branches"
+
+
+class train_on_batch(WorkloadBenchmark):
+    """What does Keras's train_on_batch gain from the graph that it builds by default?"""
+
+    workload = "train_on_batch"

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from tfspeedup.engine.installs import resolve_install
 from tfspeedup.engine.session import Settings, open_session
+from tfspeedup.environments.specs import resolve_environment
 
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -21,14 +21,16 @@ def pytest_configure():
 
 
 @pytest.fixture(scope="session")
-def install():
-    return resolve_install("2.22.0", "cpu", print)
+def environment():
+    return resolve_environment("2.22.0", "cpu", print)
 
 
 @pytest.fixture(scope="module")
 def session():
     """One imported TensorFlow per module. It holds the cores, so start no command beside it."""
-    with open_session(Settings(span_s=0, turns_budget_s=0), print) as opened:
+    with open_session(
+        Settings(span_s=0, turns_budget_s=0, rounds_per_parent=1000), print
+    ) as opened:
         yield opened
 
 

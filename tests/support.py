@@ -7,11 +7,13 @@ import subprocess
 import sys
 import textwrap
 
-from tfspeedup.catalogue import workloads
+from tfspeedup.commands.trials import try_arms
 from tfspeedup.engine.measurement import Measurement
-from tfspeedup.engine.rounds import run_round
+from tfspeedup.engine.progress import Progress
+from tfspeedup.engine.timing.scheduler import time_rounds, until_round
 from tfspeedup.records import Arm, Counts, InstallInfo, Layout, Machine, Record, Sample
 from tfspeedup.store import RunFolder
+from tfspeedup.subjects.catalogue import workloads
 
 COMMAND = [sys.executable, "-m", "tfspeedup"]
 PRELUDE = "import os, random, time\nimport numpy as np\nimport tensorflow as tf\n"
@@ -41,11 +43,10 @@ def program(folder, source, name="program.py"):
     return f"{path}:step"
 
 
-def measure(session, install, case, rounds=0):
-    measurement = Measurement.new(session, case, "test", "run")
-    measurement.try_all_arms([install])
-    for _ in range(rounds):
-        run_round(session, [install], [(measurement, measurement.record.arms)])
+def measure(session, environment, subject, rounds=0):
+    measurement = Measurement.new(session, subject, [environment], "test", "run")
+    try_arms(measurement)
+    time_rounds([measurement], until_round(rounds), Progress())
     return measurement.record
 
 

@@ -10,9 +10,10 @@ from support import cli, store, synthetic_record
 
 from tfspeedup import paths
 from tfspeedup.cli.options import writable
-from tfspeedup.engine.releases import listed_releases
+from tfspeedup.environments.releases import listed_releases
 from tfspeedup.errors import InputError
-from tfspeedup.store import RunFolder, read_records, slug, write_atomically
+from tfspeedup.files import slug, write_file
+from tfspeedup.store import read_records
 
 
 @pytest.mark.parametrize(
@@ -62,10 +63,10 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    write_atomically(tmp_path / "record.json", "old")
+    write_file(tmp_path / "record.json", "old")
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"No space.*record\.json"):
-        write_atomically(tmp_path / "record.json", "new")
+        write_file(tmp_path / "record.json", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
@@ -73,11 +74,6 @@ def test_a_read_only_folder_is_refused_before_measuring(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: False)  # root may write anywhere
     with pytest.raises(InputError, match="not a writable folder"):
         writable(tmp_path / "results")
-
-
-def test_a_run_that_is_under_way_is_not_resumed(tmp_path):
-    first = RunFolder.resume_or_start(tmp_path, "machine", "plan")
-    assert RunFolder.resume_or_start(tmp_path, "machine", "plan").run != first.run
 
 
 def test_releases_may_have_a_bom_and_crlf(tmp_path, monkeypatch):

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cli, measure
 
-from tfspeedup.catalogue import FAMILY_ORDER, workloads
-from tfspeedup.engine.cases import Shard, built_in_case, select_cases
-from tfspeedup.engine.installs import resolve_install
+from tfspeedup.environments.specs import resolve_environment
 from tfspeedup.errors import InputError
+from tfspeedup.subjects.catalogue import FAMILY_ORDER, workloads
+from tfspeedup.subjects.selection import Shard, select_subjects
 
 SOURCE = '''
 def helper():
@@ -61,13 +61,13 @@ def test_the_command_line_loads_no_slow_library():
 
 
 def test_targets_are_families_names_and_globs():
-    names = [case.workload for case in select_cases(["mlp_*", "mlp_training", "containers"])]
+    names = [case.workload for case in select_subjects(["mlp_*", "mlp_training", "containers"])]
     assert names[:3] == ["mlp_inference", "mlp_training", "tuple_maximum"]
 
 
 @given(st.integers(1, 70))
 def test_shards_cover_each_case_once(count):
-    cases = select_cases([])
+    cases = select_subjects([])
     shared = [case.title for i in range(count) for case in Shard(i + 1, count).of(cases)]
     assert sorted(shared) == sorted(case.title for case in cases)
 
@@ -76,8 +76,8 @@ def test_shards_cover_each_case_once(count):
 @pytest.mark.parametrize("name", workloads())
 def test_every_workload_agrees_and_traces_as_declared(name, release, session):
     workload = workloads()[name]
-    case = built_in_case(workload, workload.all_params[0])
-    record = measure(session, resolve_install(release, "cpu", print), case)
+    case = workload.subject(workload.all_params[0])
+    record = measure(session, resolve_environment(release, "cpu", print), case)
     assert [(arm.form, arm.mode, arm.reason) for arm in record.arms if arm.status != "ok"] == []
     graphs = [arm for arm in record.arms if arm.mode not in ("eager", "forced_eager")]
     assert [arm.counts.traces for arm in graphs] == [arm.expected_traces for arm in graphs]
@@ -88,7 +88,7 @@ def test_every_workload_agrees_and_traces_as_declared(name, release, session):
 @pytest.mark.parametrize("version", ["2.20.0", "2.22.0"])
 def test_each_xla_compilation_is_counted(version, session):
     """2.20 logs them in a way of its own."""
-    (case,) = select_cases(["xla_recompiles"])
-    record = measure(session, resolve_install(version, "cpu", print), case)
+    (case,) = select_subjects(["xla_recompiles"])
+    record = measure(session, resolve_environment(version, "cpu", print), case)
     compiles = {arm.form: arm.counts.xla_compiles for arm in record.arms if arm.mode == "xla"}
     assert compiles == {"padded": 1, "new_shapes": 8}

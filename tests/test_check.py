@@ -6,19 +6,21 @@ import pytest
 from check_programs import COSTLY, FAULTY, HEALTHY
 from support import program, synthetic_record
 
-from tfspeedup.advice import Finding
-from tfspeedup.advice.examine import Examination
+from tfspeedup.advice.findings import Finding
 from tfspeedup.advice.verdict import decide
-from tfspeedup.engine.cases import user_case
+from tfspeedup.commands.check import Examination
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
+from tfspeedup.subjects.functions import function_subject
 
 
 @pytest.fixture
-def examine(session, install):
+def examine(session, environment):
     def advice(target):
-        measurement = Measurement.new(session, user_case(target), "test", "check")
-        return Examination(measurement, install, Progress()).advice()
+        measurement = Measurement.new(
+            session, function_subject(target), [environment], "test", "check"
+        )
+        return Examination(measurement, Progress()).advice()
 
     return advice
 
@@ -61,7 +63,7 @@ def test_a_keras_model_is_a_target(examine, tmp_path):
     assert examine(program(tmp_path, source) + ".call").findings == []
 
 
-def test_a_hang_leaves_the_other_modes(examine, session, install, tmp_path, monkeypatch):
+def test_a_hang_leaves_the_other_modes(examine, session, environment, tmp_path, monkeypatch):
     monkeypatch.setattr(session, "settings", dataclasses.replace(session.settings, timeout_s=4))
     source = "def step(x):\n    time.sleep(0 if tf.executing_eagerly() else 99)\n    return x"
     advice = examine(program(tmp_path, source))

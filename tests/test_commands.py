@@ -127,15 +127,15 @@ def test_two_runs_share_a_results_folder(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_path_without_fork_or_affinity_is_recorded(tmp_path, monkeypatch, install):
-    from tfspeedup.engine.cases import select_cases
+def test_the_path_without_fork_or_affinity_is_recorded(tmp_path, monkeypatch, environment):
+    from tfspeedup.commands.run import run_subjects
     from tfspeedup.engine.progress import Progress
-    from tfspeedup.engine.run import run_cases
     from tfspeedup.engine.session import Settings
+    from tfspeedup.subjects.selection import select_subjects
 
     monkeypatch.delattr(os, "sched_setaffinity", raising=False)
-    cases = select_cases(["cached_traces"])
-    run_cases(cases, [install], Settings(fork=False), 1, tmp_path, Progress())
+    cases = select_subjects(["cached_traces"])
+    run_subjects(cases, [environment], Settings(fork=False), 1, tmp_path, Progress())
     (record,) = read_records(tmp_path)
     assert (record.installs[0].start, record.layout.pinned) == ("fresh", False)
     assert [len(arm.samples) for arm in record.arms] == [1, 1]

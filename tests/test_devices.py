@@ -3,7 +3,7 @@
 import pytest
 from support import cli
 
-from tfspeedup.engine.device_check import verify_device
+from tfspeedup.commands.device_check import verify_device
 from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import Settings
 

@@ -6,17 +6,22 @@ import os
 import pytest
 from support import measure, program
 
-from tfspeedup.engine.cases import select_cases, user_case
+from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.processes import probe_process
+from tfspeedup.engine.worker import Worker, WorkerError
+from tfspeedup.environments.machine import total_memory
 from tfspeedup.errors import InputError
 from tfspeedup.stats.summary import summarise
+from tfspeedup.subjects.functions import function_subject
+from tfspeedup.subjects.selection import select_subjects
 
 
 def graph_only(target):
-    return dataclasses.replace(user_case(target), modes_by_form={None: ("eager", "graph")})
+    return dataclasses.replace(function_subject(target), modes_by_form={None: ("eager", "graph")})
 
 
-def test_every_metric_is_measured(session, install):
-    record = measure(session, install, select_cases(["tuple_maximum"])[0], rounds=2)
+def test_every_metric_is_measured(session, environment):
+    record = measure(session, environment, select_subjects(["tuple_maximum"])[0], rounds=2)
     eager, graph, xla = (summarise(record, arm) for arm in record.arms)
     assert {"tensorflow", "keras", "numpy", "python"} <= set(record.installs[0].versions)
     assert [s.arm.counts.traces for s in (eager, graph, xla)] == [0, 1, 1]
@@ -27,7 +32,7 @@ def test_every_metric_is_measured(session, install):
     assert graph.peak_memory_bytes > 0
 
 
-def test_an_endless_input_is_never_replayed(session, install, tmp_path):
+def test_an_endless_input_is_never_replayed(session, environment, tmp_path):
     source = """
         import itertools
         seen = set()
@@ -37,13 +42,13 @@ def test_an_endless_input_is_never_replayed(session, install, tmp_path):
             return x * n
         def inputs(): return ((tf.ones(2), n) for n in itertools.count())
     """
-    eager, graph = measure(session, install, graph_only(program(tmp_path, source)), 1).arms
+    eager, graph = measure(session, environment, graph_only(program(tmp_path, source)), 1).arms
     assert (eager.status, graph.status, graph.endless) == ("ok", "ok", True)
     assert (graph.counts.traces, graph.counts.graphs_per_call) == (8, 1)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
-def test_the_caller_is_pinned_while_it_is_timed(session, install, tmp_path):
+def test_the_caller_is_pinned_while_it_is_timed(session, environment, tmp_path):
     source = f"""
         def step(x):
             open({str(tmp_path / "cores")!r}, "w").write(str(sorted(os.sched_getaffinity(0))))
@@ -53,7 +58,7 @@ def test_the_caller_is_pinned_while_it_is_timed(session, install, tmp_path):
     everywhere = os.environ.get("TESTS_ALL_CORES")
     os.sched_setaffinity(0, map(int, everywhere.split(",")) if everywhere else own)
     try:
-        record = measure(session, install, graph_only(program(tmp_path, source)), 1)
+        record = measure(session, environment, graph_only(program(tmp_path, source)), 1)
     finally:
         os.sched_setaffinity(0, own)
     assert (tmp_path / "cores").read_text() == str(record.layout.caller_cores)
@@ -69,7 +74,7 @@ def test_the_caller_is_pinned_while_it_is_timed(session, install, tmp_path):
         ("while True: os.write(1, b'x' * 10**6)", "printing more than"),
     ],
 )
-def test_a_fault_costs_only_its_arm(session, install, tmp_path, fault, reason):
+def test_a_fault_costs_only_its_arm(session, environment, tmp_path, fault, reason):
     source = f"""
         @tf.autograph.experimental.do_not_convert
         def step(x):
@@ -77,37 +82,32 @@ def test_a_fault_costs_only_its_arm(session, install, tmp_path, fault, reason):
                 {fault}
             return x
     """
-    eager, graph = measure(session, install, graph_only(program(tmp_path, source)), 1).arms
+    eager, graph = measure(session, environment, graph_only(program(tmp_path, source)), 1).arms
     assert (eager.status, len(eager.samples)) == ("ok", 1)
     assert graph.status == "failed"
     assert reason in graph.reason
 
 
-def test_a_worker_that_fills_memory_is_stopped(session, install, tmp_path, monkeypatch):
-    from tfspeedup.engine import processes
-
-    session.launchers([install])
-    share = 700e6 / processes.psutil.virtual_memory().total
-    monkeypatch.setattr(processes, "MAX_MEMORY_SHARE", share)
+def test_a_worker_that_fills_memory_is_stopped(session, environment, tmp_path, monkeypatch):
+    session.launchers([environment])
+    share = 700e6 / total_memory()
+    monkeypatch.setattr(probe_process, "MAX_MEMORY_SHARE", share)
     source = "def step(x): held = np.ones(10**8); time.sleep(60)"
-    eager, _ = measure(session, install, graph_only(program(tmp_path, source))).arms
+    eager, _ = measure(session, environment, graph_only(program(tmp_path, source))).arms
     assert "out of memory" in eager.reason
 
 
-def test_a_lost_worker_ends_its_whole_arm(session, install):
-    from tfspeedup.engine.measurement import Measurement
-    from tfspeedup.engine.workers import ArmFailure
-    from tfspeedup.records import Arm
-
-    measurement = Measurement.new(session, select_cases(["multi_worker_step"])[0], "", "run")
-    running = measurement.running(Arm(install="", mode="graph"))
-    running.build(*session.launchers([install]))
-    running.ask("start", first_pass=2, leave_out=[])
-    probes = list(running.probes)
+def test_a_lost_worker_ends_its_whole_arm(session, environment):
+    (subject,) = select_subjects(["multi_worker_step"])
+    measurement = Measurement.new(session, subject, [environment], "", "run")
+    worker = Worker(measurement, measurement.add_arm(environment, None, "graph"))
+    worker.load()
+    worker.ask("start", first_pass=2, leave_out=[])
+    probes = list(worker.probes)
     probes[1].kill()
-    with pytest.raises(ArmFailure):
-        running.ask("block", warm_up=0, calls=5)
-    running.close()
+    with pytest.raises(WorkerError):
+        worker.ask("block", warm_up=0, calls=5)
+    worker.close()
     assert [probe.is_alive() for probe in probes] == [False, False]
 
 
@@ -122,16 +122,16 @@ def test_a_lost_worker_ends_its_whole_arm(session, install):
         ("raise SystemExit(4)", "SystemExit"),
     ],
 )
-def test_a_bad_program_is_named(session, install, tmp_path, source, message):
+def test_a_bad_program_is_named(session, environment, tmp_path, source, message):
     with pytest.raises(InputError, match=message):
-        measure(session, install, user_case(program(tmp_path, source)))
+        measure(session, environment, function_subject(program(tmp_path, source)))
 
 
-def test_a_file_as_people_save_it_equals_a_clean_one(session, install, tmp_path):
-    clean = user_case(program(tmp_path, "def step(é):\n    return é if é[0] > 2 else -é\n"))
+def test_a_file_as_people_save_it_equals_a_clean_one(session, environment, tmp_path):
+    clean = function_subject(program(tmp_path, "def step(é):\n    return é if é[0] > 2 else -é\n"))
     saved = tmp_path / "mes données" / "mon modèle.py"
     saved.parent.mkdir()
     saved.write_text((tmp_path / "program.py").read_text(), "utf-8-sig", newline="\r\n")
     case = graph_only(f"{saved}:step")
     assert case.version == clean.version
-    assert [arm.status for arm in measure(session, install, case).arms] == ["ok", "ok"]
+    assert [arm.status for arm in measure(session, environment, case).arms] == ["ok", "ok"]

@@ -1,6 +1,5 @@
-"""The decision rule, driven through the engine's own loop by a simulated machine."""
+"""The decision rule, driven through the command's own steering by a simulated machine."""
 
-import contextlib
 import json
 import math
 import random
@@ -8,10 +7,7 @@ import random
 import pytest
 from support import cli, store, synthetic_record
 
-from tfspeedup.engine import compare
-from tfspeedup.engine.progress import Progress
-from tfspeedup.engine.run import Run
-from tfspeedup.engine.session import Settings
+from tfspeedup.commands.compare import Rules, screen_and_confirm
 from tfspeedup.records import Gate, Sample
 from tfspeedup.stats.changes import compare_records
 from tfspeedup.stats.verdicts import Cell
@@ -19,48 +15,42 @@ from tfspeedup.stats.verdicts import Cell
 GATE = Gate(steady_threshold=0.03, cold_threshold=0.15)
 
 
-class SimulatedCase:
-    def __init__(self):
-        self.record = synthetic_record(releases=("old", "new"), rounds=0)
-
-
-class SimulatedRun(Run):
+class SimulatedMachine:
     """Drift of up to 2x, a bias per process that is sometimes large, and interrupted blocks."""
 
     def __init__(self, seed, graph_cost, bias):
         self.rng, self.graph_cost, self.bias = random.Random(seed), graph_cost, bias
-        self.measurements = [SimulatedCase() for _ in range(4)]
+        self.records = [
+            synthetic_record(releases=("old", "new"), rounds=0, gate=GATE.model_copy())
+            for _ in range(4)
+        ]
 
-    try_arms = save = finish = lambda *arguments: None
+    def time_while(self, wanted, activity):
+        while work := [(record, arms) for record in self.records if (arms := wanted(record))]:
+            for record, arms in work:
+                self.round(record, arms)
 
-    def round(self, work, activity):
+    def round(self, record, arms):
         rng = self.rng
-        for case, arms in work:
-            drift = [rng.uniform(1, 2) for _ in range(10)]
-            for arm in arms:
-                level = rng.lognormvariate(0, self.bias * (3 if rng.random() < 0.05 else 1))
-                level *= self.graph_cost if arm.install == "new" and arm.mode != "eager" else 1
-                cold = rng.lognormvariate(0, 0.09)
-                sample = Sample.model_construct(
-                    round=case.record.rounds,
-                    first_call_s=cold,
-                    trace_s=cold / 2,
-                    blocks=[level * speed * (5 if rng.random() < 0.03 else 1) for speed in drift],
-                )
-                arm.samples.append(sample)
-            case.record.rounds += 1
+        drift = [rng.uniform(1, 2) for _ in range(10)]
+        for arm in arms:
+            level = rng.lognormvariate(0, self.bias * (3 if rng.random() < 0.05 else 1))
+            level *= self.graph_cost if arm.install == "new" and arm.mode != "eager" else 1
+            cold = rng.lognormvariate(0, 0.09)
+            sample = Sample.model_construct(
+                round=record.rounds,
+                first_call_s=cold,
+                trace_s=cold / 2,
+                blocks=[level * speed * (5 if rng.random() < 0.03 else 1) for speed in drift],
+            )
+            arm.samples.append(sample)
+        record.rounds += 1
 
 
-@pytest.fixture
-def simulate(monkeypatch):
-    def changes(seed, graph_cost=1.0, bias=0.012):
-        run = SimulatedRun(seed, graph_cost, bias)
-        monkeypatch.setattr(compare, "Run", lambda *arguments: run)
-        monkeypatch.setattr(compare, "open_session", lambda *a: contextlib.nullcontext())
-        records = compare.compare_installs([], [], Settings(), GATE, False, None, Progress())
-        return compare_records(records).changes
-
-    return changes
+def simulate(seed, graph_cost=1.0, bias=0.012, rules=Rules()):  # noqa: B008 - it is frozen
+    machine = SimulatedMachine(seed, graph_cost, bias)
+    screen_and_confirm(machine.records, rules, machine.time_while, lambda: None)
+    return compare_records(machine.records).changes
 
 
 def steady_share(runs, verdict, eager):
@@ -69,17 +59,17 @@ def steady_share(runs, verdict, eager):
     return sum(cell.verdict == verdict for cell in cells) / len(cells)
 
 
-def test_a_very_noisy_machine_raises_a_false_alarm_in_about_1_run_of_100_at_most(simulate):
+def test_a_very_noisy_machine_raises_a_false_alarm_in_about_1_run_of_100_at_most():
     runs = [simulate(seed, bias=0.06) for seed in range(150)]
     assert sum(any(c.verdict in ("slower", "faster") for c in run) for run in runs) <= 4
 
 
-def test_a_quiet_machine_reaches_same(simulate):
+def test_a_quiet_machine_reaches_same():
     assert steady_share([simulate(seed) for seed in range(20)], "same", eager=False) > 0.9
 
 
 @pytest.mark.parametrize(("cost", "power"), [(1.10, 0.98), (1.05, 0.8)])
-def test_a_slowdown_is_found_where_it_is(simulate, cost, power):
+def test_a_slowdown_is_found_where_it_is(cost, power):
     runs = [simulate(seed, cost) for seed in range(20)]
     assert steady_share(runs, "slower", eager=False) >= power
     assert steady_share(runs, "slower", eager=True) == 0

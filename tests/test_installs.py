@@ -9,7 +9,8 @@ import uv
 from support import cli, program
 
 from tfspeedup import paths
-from tfspeedup.engine.installs import COMPLETE_MARKER, cached_installs, resolve_install
+from tfspeedup.environments.installs import COMPLETE_MARKER, cached_installs
+from tfspeedup.environments.specs import resolve_environment
 from tfspeedup.errors import InputError
 
 
@@ -33,18 +34,18 @@ def wheel(tmp_path, monkeypatch):
 
 def test_two_runs_share_one_install(wheel):
     with ThreadPoolExecutor() as threads:
-        first, second = threads.map(lambda _: resolve_install(wheel, "cpu", print), range(2))
+        first, second = threads.map(lambda _: resolve_environment(wheel, "cpu", print), range(2))
     assert first == second
     assert subprocess.call([first.python, "-c", "import tiny"]) == 0
 
 
 def test_an_interrupted_install_is_done_again_and_can_be_removed(wheel):
-    python = resolve_install(wheel, "cpu", print).python
+    python = resolve_environment(wheel, "cpu", print).python
     (cached,) = cached_installs()
     (cached.folder / COMPLETE_MARKER).unlink()
     next(cached.folder.rglob("tiny.py")).unlink()
     assert "incomplete" in cli("installs")
-    resolve_install(wheel, "cpu", print)
+    resolve_environment(wheel, "cpu", print)
     assert subprocess.call([python, "-c", "import tiny"]) == 0
     cli("installs", "--remove", "tiny")
     assert cached_installs() == []
@@ -53,7 +54,7 @@ def test_an_interrupted_install_is_done_again_and_can_be_removed(wheel):
 def test_a_failed_install_leaves_nothing(wheel):
     os.truncate(wheel, 40)
     with pytest.raises(InputError, match="Could not install"):
-        resolve_install(wheel, "cpu", print)
+        resolve_environment(wheel, "cpu", print)
     assert cached_installs() == []
 
 

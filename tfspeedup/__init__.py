@@ -1,23 +1,25 @@
 """Measure what tf.function gains and costs.
 
 Workers import this package beside any TensorFlow release, so it loads the standard library alone
-until `check` is asked for.
+until more is asked for.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 from tfspeedup.errors import InputError
 from tfspeedup.probe.api import Case, Mode, workload
 
 if TYPE_CHECKING:
-    from tfspeedup.advice import Advice, Finding, check
+    from tfspeedup.advice.findings import Advice, Finding
+    from tfspeedup.api.checking import check
 
 __all__ = ["Advice", "Case", "Finding", "InputError", "Mode", "check", "workload"]
 
+_MODULE_OF = {"Advice": "advice.findings", "Finding": "advice.findings", "check": "api.checking"}
+
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tfspeedup import advice
-
-    return getattr(advice, name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

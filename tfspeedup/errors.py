@@ -1,11 +1,18 @@
 """Failures that end a command with a message and one of the documented exit statuses."""
 
 import difflib
-from collections.abc import Iterable
+import signal
+from collections.abc import Callable, Iterable
 
 EXIT_REGRESSION = 1
 EXIT_BAD_INPUT = 2
 EXIT_MEASUREMENT_FAILED = 3
+STOP_SIGNALS = [
+    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+]
+
+Notify = Callable[[str], None]
+"""Tells the user something that is no failure."""
 
 
 class TfspeedupError(Exception):
@@ -28,3 +35,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence naming the nearest known name, or nothing if none is near."""
     nearest = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def readable(text: str) -> str:
+    """A file's name need not be UTF-8, but a record must be."""
+    return text.encode(errors="backslashreplace").decode()

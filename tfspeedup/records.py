@@ -1,14 +1,20 @@
 """The record: all that one run measured about one case. docs/results.md describes the format."""
 
 import datetime
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 FORMAT = 1
 FULL_ROUNDS = 7
+# The calls over which traces are counted, and after which an endless input counts as warm.
+FIRST_PASS_CALLS = 8
 
 Status = Literal["ok", "unsupported", "differs", "failed", "skipped"]
+Command = Literal["run", "asv", "compare", "check"]
 Seconds = Annotated[float, Field(gt=0)]
 
 
@@ -40,11 +46,30 @@ class Layout(Model):
 
 
 class InstallInfo(Model):
+    """An environment, as its worker found it."""
+
     label: str
     release: str
     versions: dict[str, str]
     start: Literal["fork", "fresh"]
     gpus: list[str] = []
+    cuda_build: bool | None = None
+    build: str | None = None
+    """The identity of an environment that is not a listed release as it was published."""
+    published: bool = False
+    """Though not the listed environment, its TensorFlow is a package index's, unaltered."""
+
+    @property
+    def is_listed(self) -> bool:
+        return self.build is None and self.label.partition(" #")[0] == self.release
+
+    @property
+    def identity(self) -> str:
+        """What its results are filed under. Only the listed release has the bare version."""
+        if self.is_listed:
+            return self.release
+        suffix = self.build or re.sub(r"[^a-z0-9]+", ".", self.label.lower()).strip(".")
+        return f"{self.release.partition('+')[0]}+{suffix}"
 
 
 class Counts(Model):
@@ -54,9 +79,15 @@ class Counts(Model):
     xla_compiles: int
     late_builds: int = 0
     """Calls of the first pass, after its first, that traced or compiled."""
+    later_traces: int | None = None
+    """Traces of any function after the first call, over all the calls that were observed."""
+    later_compiles: int | None = None
+    traces_by_function: dict[str, int] = {}
     graph_nodes: int | None = None
     python_calls: int | None = None
     graphs_per_call: int | None = None
+    decorated_helpers: list[str] = []
+    """The tf.functions that a warm eager call runs as graphs."""
 
 
 class Sample(Model):
@@ -75,7 +106,25 @@ class Sample(Model):
     peak_device_memory_bytes: int | None = None
 
 
+class ResultChange(Model):
+    """How an arm's results differ from those of the same arm in the first environment."""
+
+    kind: Literal["values", "structure", "raises", "stops-raising", "not-finite"]
+    text: str
+    absolute: float | None = None
+    """The largest difference between two entries."""
+    relative: float | None = None
+    """That difference, over the larger of those two entries."""
+
+    @property
+    def is_regression(self) -> bool:
+        """Other values may be a fix, or a new default, so only their author can judge them."""
+        return self.kind in ("raises", "not-finite")
+
+
 class Arm(Model):
+    """One form of the subject, in one mode, in one environment."""
+
     install: str
     form: str | None = None
     mode: str
@@ -89,8 +138,13 @@ class Arm(Model):
     """Its graph has no input and no state, so TensorFlow may compute it once."""
     random_results: int = 0
     """Results and variables that were compared by shape alone, since they are random."""
+    unchecked: list[str] = []
+    """What else could not be compared, and why."""
+    result_changes: list[ResultChange] = []
+    variables: list[str] = []
+    """The environment variables that the subject sets before it imports TensorFlow."""
     left_out: list[int] = []
-    """Calls that rightly raise, and are not timed."""
+    """Calls that raise eagerly, and are not timed."""
     first_pass_calls: int = 1
     endless: bool = False
     private_bytes: int = 0
@@ -100,6 +154,14 @@ class Arm(Model):
     @property
     def is_timed(self) -> bool:
         return self.status in ("ok", "differs")
+
+    @property
+    def limits_of_agreement(self) -> list[str]:
+        random = ["random results were not compared by value"] if self.random_results else []
+        return [*random, *self.unchecked]
+
+    def fail(self, status: Status, reason: str, line: str | None = None) -> None:
+        self.status, self.reason, self.line = status, reason, line
 
     @property
     def has_unexpected_traces(self) -> bool:
@@ -114,6 +176,13 @@ class Gate(Model):
     shard: int = 1
     shards: int = 1
     """How many shards have cases."""
+    plan: str | None = None
+    """What all shards of one comparison share: its cases, environments and settings."""
+    cases: int | None = None
+    """How many cases those shards have in all."""
+    finished: bool = False
+    screening_rounds: int | None = None
+    """The most that an undecided cell was given."""
     confirm_from_round: int | None = None
     alpha: float = 0.0
     """The chance of a false alarm that each suspected change may spend."""
@@ -122,10 +191,12 @@ class Gate(Model):
 class Record(Model):
     format: Literal[1]
     run: str
-    command: Literal["run", "asv", "compare", "check"]
+    command: Command
     measured_at: datetime.datetime
     machine: Machine
     workload: str
+    origin: str | None = None
+    """Tells a user's subject from others of its name: its folder's name, and a hash of its path."""
     family: str
     question: str
     version: str
@@ -154,5 +225,29 @@ class Record(Model):
         return next((a for a in self.arms if (a.install, a.form, a.mode) == wanted), None)
 
     @property
+    def title(self) -> str:
+        return case_title(self.workload, self.params)
+
+    @property
     def forms(self) -> list[str | None]:
         return list(dict.fromkeys(arm.form for arm in self.arms))
+
+
+def case_title(workload: str, params: dict[str, int]) -> str:
+    return workload + "".join(f"({name}={size})" for name, size in params.items())
+
+
+def distinct_names(subjects: Iterable[tuple[str | None, str]]) -> dict[tuple[str | None, str], str]:
+    """By origin and name. Subjects that share a name get their folder's name before it."""
+    by_name: dict[str, set[str | None]] = defaultdict(set)
+    for origin, name in subjects:
+        by_name[name].add(origin)
+    names = {}
+    for name, origins in by_name.items():
+        folders = {origin: origin.rpartition("-")[0] for origin in origins if origin}
+        if len(set(folders.values())) < len(folders):
+            folders = {origin: origin for origin in folders}
+        for origin in origins:
+            is_shared = origin and len(origins) > 1
+            names[origin, name] = f"{folders[str(origin)]}/{name}" if is_shared else name
+    return names

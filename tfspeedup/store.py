@@ -1,45 +1,28 @@
 """Reads and writes records under RESULTS/runs/MACHINE/RUN/."""
 
-import contextlib
 import datetime
 import json
-import os
-import re
 import secrets
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 
-import filelock
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from tfspeedup import paths
-from tfspeedup.catalogue import short_hash
 from tfspeedup.errors import InputError
+from tfspeedup.files import slug, visible_files, write_file
 from tfspeedup.records import FORMAT, Record
 
 MAX_RECORD_BYTES = 50_000_000
 UNFINISHED = "unfinished"
 
 
-def write_atomically(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
+class Bookmark(BaseModel):
+    """What the marker of an unfinished run holds."""
 
-
-def slug(text: str) -> str:
-    """A name that is safe as a file name and in a URL, and that differs where the text differs."""
-    plain = re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:60]
-    return text if plain == text else f"{plain}-{short_hash(text)[:6]}"
+    plan: str
+    files: dict[str, str] = {}
+    """A digest of each file that its subjects have used."""
 
 
 def new_run_id() -> str:
@@ -50,29 +33,29 @@ class RunFolder:
     def __init__(self, results: Path, machine: str, run: str) -> None:
         self.run = run
         self.path = results / "runs" / machine / run
-        self._unfinished = self.path / UNFINISHED
+        self._marker = self.path / UNFINISHED
 
     @classmethod
-    def resume_or_start(cls, results: Path, machine: str, plan: str) -> "RunFolder":
-        """An interrupted run of the same plan is taken up again. One that is under way is not."""
-        for marker in sorted((results / "runs" / machine).glob(f"*/{UNFINISHED}")):
-            folder = cls(results, machine, marker.parent.name)
-            with contextlib.suppress(filelock.Timeout, FileNotFoundError):
-                folder._claim()
-                if marker.read_text(encoding="utf-8") == plan:
-                    return folder
-        folder = cls(results, machine, new_run_id())
-        folder._claim()
-        write_atomically(folder._unfinished, plan)
-        return folder
+    def interrupted(
+        cls, results: Path, machine: str, fits: Callable[[Bookmark], bool]
+    ) -> "tuple[RunFolder, Bookmark] | None":
+        for marker in visible_files(results / "runs" / machine, f"*/{UNFINISHED}"):
+            try:
+                bookmark = Bookmark.model_validate_json(marker.read_bytes())
+            except (ValidationError, FileNotFoundError):  # another release's, or just finished
+                continue
+            if fits(bookmark):
+                return cls(results, machine, marker.parent.name), bookmark
+        return None
 
-    def _claim(self) -> None:
-        """Until this object or its process ends."""
-        self._lock = filelock.FileLock(paths.cache() / "runs" / f"{self.run}.lock")
-        self._lock.acquire(timeout=0)
+    def mark_unfinished(self, bookmark: Bookmark) -> None:
+        write_file(self._marker, json.dumps(bookmark.model_dump()))
 
     def finish(self) -> None:
-        self._unfinished.unlink(missing_ok=True)
+        self._marker.unlink(missing_ok=True)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def load(self, name: str) -> Record | None:
         path = self.path / f"{slug(name)}.json"
@@ -80,7 +63,7 @@ class RunFolder:
 
     def save(self, name: str, record: Record) -> None:
         text = record.model_dump_json(exclude_defaults=True)
-        write_atomically(self.path / f"{slug(name)}.json", text + "\n")
+        write_file(self.path / f"{slug(name)}.json", text + "\n")
 
 
 def read_record(path: Path) -> Record:
@@ -106,25 +89,5 @@ def read_record(path: Path) -> Record:
 
 def read_records(results: Path) -> list[Record]:
     """All records, oldest first."""
-    records = [read_record(path) for path in sorted((results / "runs").rglob("*.json"))]
+    records = map(read_record, visible_files(results / "runs", "**/*.json"))
     return sorted(records, key=lambda record: record.measured_at)
-
-
-def read_comparison(folders: Sequence[Path]) -> list[Record]:
-    """The records of all shards of one finished `compare`."""
-    for marker in (path for folder in folders for path in folder.rglob(UNFINISHED)):
-        raise InputError(f"The run in {marker.parent} was interrupted. Run it again to finish it.")
-    files = {path.resolve() for folder in folders for path in folder.glob("**/runs/**/*.json")}
-    records = [record for record in map(read_record, sorted(files)) if record.gate]
-    if not records:
-        raise InputError(f"There is no record of a `compare` under {', '.join(map(str, folders))}.")
-    pairs = {tuple(i.versions["tensorflow"] for i in record.installs) for record in records}
-    cases = {(record.workload, *record.params.items(), record.device) for record in records}
-    if len(pairs) > 1 or len(cases) < len(records):
-        raise InputError(
-            "These folders hold more than one comparison. Give each its own --results."
-        )
-    gates = [record.gate for record in records if record.gate]
-    if (found := len({gate.shard for gate in gates})) < gates[0].shards:
-        raise InputError(f"These folders hold only {found} of {gates[0].shards} shards.")
-    return records

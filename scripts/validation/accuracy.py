@@ -11,12 +11,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tfspeedup import paths
-from tfspeedup.engine.cases import select_cases
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.session import Settings, open_session
-from tfspeedup.engine.turns import Entrant, Heat
-from tfspeedup.records import Arm
+from tfspeedup.engine.timing.heat import Heat
+from tfspeedup.engine.worker import Worker
 from tfspeedup.stats.estimates import Estimate, from_logs
+from tfspeedup.subjects.selection import select_subjects
 from validation.steps import HERE, RELEASE, Target, once, tensorflow, tfspeedup
 
 TIMEIT_CASES = ("tuple_maximum", "forward_jvp")
@@ -45,20 +45,20 @@ def _timeit_round(number: int) -> dict[str, float]:
 
     logs = {}
     with bare, open_session(Settings(), print) as session:
-        (launcher,) = session.launchers([install])
-        for case in select_cases(TIMEIT_CASES):
-            measurement = Measurement.new(session, case, "timeit", "run")
+        for case in select_subjects(TIMEIT_CASES):
+            measurement = Measurement.new(session, case, [install], "timeit", "run")
             for mode in case.modes_by_form[None]:
                 name = f"{case.workload} {mode}"
                 loop(name)
-                entrant = Entrant(measurement.running(Arm(install="", mode=mode)), launcher)
-                with contextlib.closing(Heat([entrant], number, 0)) as heat:
+                arm = measurement.add_arm(install, None, mode)
+                with contextlib.closing(Heat([Worker(measurement, arm)], number, 0)) as heat:
                     list(heat.start(on_gpu=False))
                     loops = []
                     for _ in range(TIMEIT_TURNS):
                         heat.take_turn()
                         loops.append(loop(name))
-                turns = zip(entrant.blocks, loops, strict=True)
+                    heat.collect()
+                turns = zip(arm.samples[0].blocks, loops, strict=True)
                 logs[name] = statistics.median(math.log(ours / bare) for ours, bare in turns)
     return logs
 

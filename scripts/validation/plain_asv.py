@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfspeedup import paths
-from tfspeedup.catalogue import workloads
+from tfspeedup.subjects.catalogue import workloads
 from validation.steps import HERE, tensorflow, timed
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfspeedup import paths
-from tfspeedup.engine.installs import Install, resolve_install
-from tfspeedup.store import write_atomically
+from tfspeedup.environments.environment import Environment
+from tfspeedup.environments.specs import resolve_environment
+from tfspeedup.files import write_file
 
 RELEASE = "2.22.0"
 HERE = Path(__file__).parent
@@ -29,12 +30,12 @@ def once(name: str, measure: Callable[[], Any]) -> Any:
     path = LEDGER / f"{name}.json"
     if not path.exists():
         print(f"       measuring {name}", file=sys.stderr, flush=True)
-        write_atomically(path, json.dumps(measure()))
+        write_file(path, json.dumps(measure()))
     return json.loads(path.read_bytes())
 
 
-def tensorflow() -> Install:
-    return resolve_install(RELEASE, "cpu", print)
+def tensorflow() -> Environment:
+    return resolve_environment(RELEASE, "cpu", print)
 
 
 def timed(

@@ -3,7 +3,7 @@
 import re
 
 from tfspeedup.advice.findings import Finding, Kind
-from tfspeedup.engine.trials import Evidence
+from tfspeedup.observations import Failure
 from tfspeedup.records import Arm
 
 CURES = (
@@ -52,14 +52,14 @@ FALLBACKS = {
 }
 
 
-def failure_finding(arm: Arm, evidence: Evidence) -> Finding | None:
+def failure_finding(arm: Arm, failure: Failure | None) -> Finding | None:
     if arm.is_timed or arm.status == "skipped":
         return None
     reason = arm.reason or ""
     kind: Kind = "raises" if arm.line or arm.status == "unsupported" else "crashes"
     if reason.startswith("no answer within"):
         kind = "timeout"
-    elif evidence.failure and evidence.failure.kind == "raises":
+    elif failure and failure.kind == "raises":
         kind = "raises"
     cure = FALLBACKS[arm.mode]
     if kind == "raises" and arm.mode != "eager":

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from tfspeedup.advice.findings import Finding
 from tfspeedup.advice.retracing import arguments_by_call, changed_places, keeps_building
-from tfspeedup.engine.trials import Evidence
+from tfspeedup.observations import Observation
 
 
-def eager_traces(eager: Evidence) -> Iterator[Finding]:
-    if graphs := eager.reply.get("graphs_per_call"):
+def eager_traces(eager: Observation) -> Iterator[Finding]:
+    if graphs := eager.graphs_per_call:
         yield Finding(
             "eager-traces",
             "eager",
@@ -18,16 +18,16 @@ def eager_traces(eager: Evidence) -> Iterator[Finding]:
         )
 
 
-def graph_costs(graph: Evidence) -> Iterator[Finding]:
-    for loop in graph.reply.get("diagnostics", {}).get("unrolled_loops", []):
+def graph_costs(graph: Observation) -> Iterator[Finding]:
+    for loop in graph.unrolled_loops:
         yield Finding(
             "unrolled-loop",
             "graph",
-            f"A Python loop is copied into the graph {loop['copies']} times ({loop['nodes']} "
-            f"nodes), which slows the first call. It is at {loop['line']}",
+            f"A Python loop is copied into the graph {loop.copies} times ({loop.nodes} "
+            f"nodes), which slows the first call. It is at {loop.line}",
             "Loop over tf.range or a tensor to trace the body once. Each call may then be slower.",
         )
-    for op in graph.reply.get("pfor_fallbacks", []):
+    for op in graph.pfor_fallbacks:
         yield Finding(
             "pfor-fallback",
             "graph",
@@ -36,10 +36,10 @@ def graph_costs(graph: Evidence) -> Iterator[Finding]:
         )
 
 
-def xla_recompiles(mode: str, evidence: Evidence) -> Iterator[Finding]:
-    calls = evidence.reply.get("calls", [])
-    late = [i for i, call in enumerate(calls) if i and call["xla_compiles"] and not call["traces"]]
-    arguments = arguments_by_call(evidence)
+def xla_recompiles(mode: str, seen: Observation) -> Iterator[Finding]:
+    calls = seen.calls
+    late = [i for i, call in enumerate(calls) if i and call.xla_compiles and not call.traces]
+    arguments = arguments_by_call(seen)
     if not arguments or not keeps_building(late, len(calls)):
         return
     changes = {change for i in late for change in changed_places(arguments[0], arguments[i])}
@@ -49,7 +49,7 @@ def xla_recompiles(mode: str, evidence: Evidence) -> Iterator[Finding]:
         suspects = [place for place, has in arguments[0].items() if "int" in has.get("dtype", "")]
         cause = "value that decides a size, an axis or a slice"
         remedy = "Keep such values fixed, as by tf.gather or a mask in place of a slice"
-    compiles = sum(call["xla_compiles"] for call in calls)
+    compiles = sum(call.xla_compiles for call in calls)
     named = f" Suspect {' or '.join(f'`{name}`' for name in suspects[:4])}." if suspects else ""
     yield Finding(
         "xla-recompile",

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from tfspeedup.advice.findings import Finding, arm_in
 from tfspeedup.advice.retracing import Cause
-from tfspeedup.engine.trials import Evidence
+from tfspeedup.observations import Observation
 from tfspeedup.records import Record
-from tfspeedup.report import units
+from tfspeedup.stats import units
 from tfspeedup.stats.estimates import ratio
 
 WHAT_VARIES = {
@@ -38,20 +38,16 @@ class Retracing:
     """Why each other mode that was tried does not do."""
 
 
-def traces_of(evidence: Evidence) -> int:
-    return sum(call["traces"] for call in evidence.reply["calls"])
-
-
 def retrace_findings(
-    retracing: Retracing, record: Record, evidence: dict[str, Evidence]
+    retracing: Retracing, record: Record, seen: dict[str, Observation]
 ) -> Iterator[Finding]:
-    graph = evidence["graph"]
-    count = f"It traced {traces_of(graph)} times in {len(graph.reply['calls'])} calls"
+    graph = seen["graph"]
+    count = f"It traced {graph.traces} times in {len(graph.calls)} calls"
     cure = retracing.cure
     measured = None
     if cure and arm_in(record, cure).status == "ok":
-        change = _change(cure, retracing.causes, evidence[cure])
-        measured = f"{change} {_gain(cure, record, evidence[cure])}"
+        change = _change(cure, retracing.causes, seen[cure])
+        measured = f"{change} {_gain(cure, record, seen[cure])}"
     tried = "".join(f" Tried {mode}: {why}." for mode, why in retracing.failed.items())
     for cause in retracing.causes:
         examples = ", ".join(example[:24] for example in cause.examples)
@@ -68,7 +64,7 @@ def retrace_findings(
         yield Finding("retrace", "graph", f"{count}, though its arguments look alike.", remedy)
 
 
-def _change(cure: str, causes: Sequence[Cause], evidence: Evidence) -> str:
+def _change(cure: str, causes: Sequence[Cause], seen: Observation) -> str:
     parts = cure.split("+")
     steps = []
     if parts[0].endswith("tensors"):
@@ -76,16 +72,16 @@ def _change(cure: str, causes: Sequence[Cause], evidence: Evidence) -> str:
         names = dict.fromkeys(c.argument for c in causes if c.property not in ("shape", "dtype"))
         steps.append("pass " + " and ".join(f"tf.constant({name}{dtype})" for name in names))
     if "signature" in parts:
-        steps.append(f"use @tf.function(input_signature={evidence.reply['signature']})")
+        steps.append(f"use @tf.function(input_signature={seen.signature})")
     if "relaxed" in parts:
         steps.append("use @tf.function(reduce_retracing=True)")
     text = ", and ".join(steps)
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _gain(cure: str, record: Record, evidence: Evidence) -> str:
-    traces = traces_of(evidence)
-    gain = ratio(arm_in(record, "graph"), arm_in(record, cure), "first_pass_s")
+def _gain(cure: str, record: Record, seen: Observation) -> str:
+    traces = seen.traces
+    gain = ratio(arm_in(record, "graph"), arm_in(record, cure), "as_called_s")
     speedup = ratio(arm_in(record, "eager"), arm_in(record, cure))
     return (
         f"Measured: {traces} trace{'s' * (traces != 1)} and the same results; your calls run at "

@@ -4,10 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfspeedup.engine.trials import Evidence
-
-Arguments = dict[str, dict[str, str]]
-"""For each place in a call's arguments, the properties on which tf.function chooses a trace."""
+from tfspeedup.observations import Arguments, Observation
 
 # So many builds are a fault even if they then stop.
 MANY_BUILDS = 7
@@ -29,8 +26,8 @@ def keeps_building(late_builds: Sequence[int], calls: int) -> bool:
     return still_growing or len(late_builds) >= MANY_BUILDS
 
 
-def arguments_by_call(evidence: Evidence) -> list[Arguments]:
-    return [call["arguments"] for call in evidence.reply.get("diagnostics", {}).get("calls", [])]
+def arguments_by_call(seen: Observation) -> list[Arguments]:
+    return [call.arguments for call in seen.calls]
 
 
 def changed_places(before: Arguments, now: Arguments) -> set[tuple[str, str]]:
@@ -48,12 +45,12 @@ def changed_places(before: Arguments, now: Arguments) -> set[tuple[str, str]]:
     return {(place, what) for place, what in changed if not place.startswith(resized)}
 
 
-def retrace_causes(evidence: Evidence) -> list[Cause] | None:
+def retrace_causes(seen: Observation) -> list[Cause] | None:
     """None if it does not retrace. Empty if it does, and no argument shows why."""
-    arguments = arguments_by_call(evidence)
+    arguments = arguments_by_call(seen)
     blamed: dict[int, set[tuple[str, str]]] = {}
     for index, now in enumerate(arguments):
-        if index and evidence.reply["calls"][index]["traces"]:
+        if index and seen.calls[index].traces:
             earlier = arguments[:index]
             nearest = min((changed_places(before, now) for before in earlier), key=len)
             if nearest or now in earlier:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tfspeedup.advice.findings import Finding
-from tfspeedup.engine.trials import Evidence
+from tfspeedup.observations import Observation
 from tfspeedup.records import Arm
 
 FROZEN = {
@@ -35,23 +35,18 @@ GRAPH_REMEDY = (
 )
 
 
-def _observed(evidence: Evidence) -> list[dict]:
-    return evidence.reply.get("diagnostics", {}).get("calls", [])
-
-
-def lost_effects(eager: Evidence, graph: Evidence) -> dict[str, str]:
+def lost_effects(eager: Observation, graph: Observation) -> dict[str, str]:
     """The kind of each, by name. A call that traces runs its Python, so set-up is never lost."""
-    calls = zip(_observed(eager), _observed(graph), graph.reply.get("calls", []), strict=False)
     return {
         name: kind
-        for expected, found, outcome in calls
-        if not outcome["traces"] and "failure" not in outcome
-        for name, kind in expected["effects"].items()
-        if name not in found["effects"]
+        for expected, found in zip(eager.calls, graph.calls, strict=False)
+        if not found.traces and not found.failure
+        for name, kind in expected.effects.items()
+        if name not in found.effects
     }
 
 
-def graph_findings(arm: Arm, eager: Evidence, graph: Evidence) -> Iterator[Finding]:
+def graph_findings(arm: Arm, eager: Observation, graph: Observation) -> Iterator[Finding]:
     """`graph` may be the trial of a cure for retracing, which would otherwise hide these."""
     lost = lost_effects(eager, graph)
     for name, kind in lost.items():
@@ -62,7 +57,7 @@ def graph_findings(arm: Arm, eager: Evidence, graph: Evidence) -> Iterator[Findi
     for name, kind in frozen:
         yield Finding("differs", "graph", differs + FROZEN[kind][0].format(name), FROZEN[kind][1])
     if differs and not frozen:
-        changed = {name for call in _observed(eager)[1:] for name in call["changed_between"]}
+        changed = {name for call in eager.calls[1:] for name in call.changed_between}
         names = ", ".join(f"`{name}`" for name in sorted(changed)[:4])
         hint = f"A graph keeps the first value of {names}, which changes between calls."
         yield Finding("differs", "graph", (differs + hint * bool(names)).strip(), GRAPH_REMEDY)

@@ -20,8 +20,8 @@ from tfspeedup.asv.export import export_to_asv
 from tfspeedup.asv.naming import ENVIRONMENT_TYPE, PYTHON
 from tfspeedup.asv.plugin import BRANCH, ReleaseHistory
 from tfspeedup.errors import MeasurementError
+from tfspeedup.files import write_file
 from tfspeedup.records import Record
-from tfspeedup.store import write_atomically
 
 DATA = ("graphs", "index.json", "info.json", "regressions.json")
 # The front end asks for these, and a browser logs an error for each that is missing.
@@ -79,4 +79,4 @@ def _keep_measured(out: Path) -> None:
     for params, name in itertools.product(index["graph_param_list"], index["benchmarks"]):
         graph = out / f"{Graph.get_file_path(params, name)}.json"
         if not graph.exists():
-            write_atomically(graph, "[]")
+            write_file(graph, "[]")

@@ -24,12 +24,12 @@ from tfspeedup.asv.naming import (
     parameter_grid,
 )
 from tfspeedup.asv.plugin import ReleaseHistory
-from tfspeedup.catalogue import workloads
-from tfspeedup.engine.cases import USER_MODES
+from tfspeedup.files import write_file
+from tfspeedup.modes import DEFAULT_MODES
 from tfspeedup.records import Arm, Record
 from tfspeedup.stats.estimates import sample_value
 from tfspeedup.stats.selection import Result, best_results
-from tfspeedup.store import write_atomically
+from tfspeedup.subjects.catalogue import workloads
 
 BENCHMARKS_API = 2
 MACHINE_API = 1
@@ -88,13 +88,13 @@ def export_to_asv(records: Sequence[Record], asv_results: Path) -> int:
                 _add_results(file, suites[workload], results)
             file.save(staging)
         for path in Path(staging).rglob("*.json"):
-            write_atomically(asv_results / path.relative_to(staging), path.read_text("utf-8"))
+            write_file(asv_results / path.relative_to(staging), path.read_text("utf-8"))
     return len(files)
 
 
 def _user_suite(record: Record) -> _Suite:
     name = re.sub(r"\W", "_", record.workload, flags=re.ASCII)
-    grid: dict[str, Sequence[object]] = {"mode": USER_MODES, "device": DEVICES}
+    grid: dict[str, Sequence[object]] = {"mode": DEFAULT_MODES, "device": DEVICES}
     return _Suite(f"{record.family}.{name}", record.version, grid, record.question)
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tfspeedup.catalogue import Workload
 from tfspeedup.records import Machine
+from tfspeedup.subjects.catalogue import Workload
 
 ENVIRONMENT_TYPE = "tensorflow"
 # Each release runs on whichever Python it supports. The records hold the exact version.

@@ -14,9 +14,9 @@ from asv.repo import NoSuchNameError, Repo
 
 from tfspeedup.asv.naming import ENVIRONMENT_TYPE, machine_fields
 from tfspeedup.asv.samples import RESULTS_VARIABLE, RUN_VARIABLE, SCRATCH_VARIABLE
-from tfspeedup.engine.installs import install_release
-from tfspeedup.engine.machine import this_machine
-from tfspeedup.engine.releases import find_release, listed_releases, matching_release
+from tfspeedup.environments.machine import this_machine
+from tfspeedup.environments.releases import find_release, listed_releases, matching_release
+from tfspeedup.environments.specs import resolve_environment
 from tfspeedup.errors import TfspeedupError
 from tfspeedup.store import new_run_id
 
@@ -119,7 +119,7 @@ class CachedRelease(Environment):
 
     def install_project(self, conf: Any, repo: Repo, commit_hash: str) -> None:
         try:
-            install_release(find_release(commit_hash), "cpu", log.warning)
+            resolve_environment(find_release(commit_hash).version, "cpu", log.warning)
         except TfspeedupError as error:
             raise util.UserError(str(error)) from error
         self._release = commit_hash

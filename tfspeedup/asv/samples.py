@@ -5,22 +5,27 @@ a new sample of a case runs one round of all its arms, and of other cases that a
 others read that round from the record.
 """
 
+import contextlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfspeedup import paths
-from tfspeedup.catalogue import short_hash
-from tfspeedup.engine.cases import CaseSpec, select_cases
-from tfspeedup.engine.installs import resolve_install
-from tfspeedup.engine.machine import this_machine, why_no_gpu
+from tfspeedup.commands.trials import try_arms
 from tfspeedup.engine.measurement import Measurement
-from tfspeedup.engine.rounds import run_round
+from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import Session, Settings, open_session
+from tfspeedup.engine.timing.scheduler import time_rounds, until_round
+from tfspeedup.engine.worker import Worker
+from tfspeedup.environments.environment import Environment
+from tfspeedup.environments.machine import this_machine, why_no_gpu
+from tfspeedup.environments.specs import resolve_environment
+from tfspeedup.files import short_hash
 from tfspeedup.records import Arm, Record
 from tfspeedup.stats.estimates import sample_value
 from tfspeedup.store import RunFolder
+from tfspeedup.subjects.subject import Subject
 
 RUN_VARIABLE = "TFSPEEDUP_ASV_RUN"
 SCRATCH_VARIABLE = "TFSPEEDUP_ASV_SCRATCH"
@@ -35,13 +40,18 @@ class NotApplicable(Exception):
     """asv should skip this combination."""
 
 
-class AsvArm:
-    def __init__(self, case: CaseSpec, form: str | None, mode: str, device: str) -> None:
+class SampleReader:
+    """One benchmark's view of one arm. `others` are the subjects that may share its rounds."""
+
+    def __init__(
+        self, subject: Subject, form: str | None, mode: str, device: str, others: Sequence[Subject]
+    ) -> None:
         if device == "gpu" and (reason := why_no_gpu()):
             raise NotApplicable(reason)
-        if mode not in case.modes_by_form[form]:
+        if mode not in subject.modes_by_form[form]:
             raise NotApplicable(f"the form {form} is not measured in this mode")
-        self._case, self._form, self._mode, self._device = case, form, mode, device
+        self._subject, self._form, self._mode, self._device = subject, form, mode, device
+        self._others = others
         self._release = os.environ.get("ASV_COMMIT")
         results = Path(os.environ.get(RESULTS_VARIABLE) or paths.default_results())
         self._folder = RunFolder(results, this_machine().name, os.environ[RUN_VARIABLE])
@@ -50,7 +60,9 @@ class AsvArm:
         """The samples that this benchmark has not had yet, in the form that asv expects."""
         if metric == "trace_s" and self._mode == "eager":
             raise NotApplicable("eager mode does not trace")
-        reader = short_hash(f"{self._record_name(self._case)} {self._form} {self._mode} {metric}")
+        reader = short_hash(
+            f"{self._record_name(self._subject)} {self._form} {self._mode} {metric}"
+        )
         bookmark = Path(os.environ[SCRATCH_VARIABLE]) / reader
         already_read = int(bookmark.read_text()) if bookmark.exists() else 0
         record = self._record(rounds=max(FIRST_ROUNDS, already_read + 1))
@@ -66,6 +78,15 @@ class AsvArm:
         assert counts
         return counts.traces
 
+    def write_profile(self, path: str, metric: str) -> None:
+        """Of the workload's own calls. asv would profile this process, which only waits."""
+        record = self._record(FIRST_ROUNDS)
+        with contextlib.suppress(NotApplicable), self._session() as (session, environments):
+            measurement = Measurement(session, self._subject, environments, record)
+            with contextlib.closing(Worker(measurement, self._arm(record))) as worker:
+                worker.load()
+                worker.ask("profile", path=path, first_call=metric != "steady_s")
+
     def _arm(self, record: Record) -> Arm:
         arm = record.arm(record.installs[0].label, self._form, self._mode)
         assert arm
@@ -75,31 +96,37 @@ class AsvArm:
             raise RuntimeError(f"{arm.status}: {arm.reason}")
         return arm
 
-    def _record_name(self, case: CaseSpec) -> str:
-        return f"{case.title} {self._device} {self._release}"
+    def _record_name(self, subject: Subject) -> str:
+        return f"{subject.title} {self._device} {self._release}"
+
+    @contextlib.contextmanager
+    def _session(self) -> Iterator[tuple[Session, list[Environment]]]:
+        environments = [resolve_environment(self._release, self._device, print)]
+        with open_session(
+            Settings(device=self._device, rounds_per_parent=FIRST_ROUNDS), print
+        ) as session:
+            yield session, environments
 
     def _record(self, rounds: int) -> Record:
-        record = self._folder.load(self._record_name(self._case))
+        record = self._folder.load(self._record_name(self._subject))
         if record and record.rounds >= rounds:
             return record
-        installs = [resolve_install(self._release, self._device, print)]
-        with open_session(Settings(device=self._device), print) as session:
+        with self._session() as (session, environments):
             if record:
-                own = Measurement(session, self._case, record)
+                own = Measurement(session, self._subject, environments, record)
             else:
-                own = Measurement.new(session, self._case, self._folder.run, "asv")
-                own.try_all_arms(installs)
-            due = [own, *itertools.islice(self._others_due(session, rounds), CASES_PER_ROUND - 1)]
-            while work := [(m, m.record.arms) for m in due if m.record.rounds < rounds]:
-                run_round(session, installs, work, self._save)
+                own = Measurement.new(session, self._subject, environments, self._folder.run, "asv")
+                try_arms(own)
+            due = [own, *itertools.islice(self._others_due(own, rounds), CASES_PER_ROUND - 1)]
+            time_rounds(due, until_round(rounds), Progress(), on_measured=self._save)
         return own.record
 
-    def _others_due(self, session: Session, rounds: int) -> Iterator[Measurement]:
+    def _others_due(self, own: Measurement, rounds: int) -> Iterator[Measurement]:
         """A benchmark cannot see what `-b` chose, but the chosen cases have records by now."""
-        for case in select_cases([], sweep=True):
-            record = self._folder.load(self._record_name(case))
-            if record and record.rounds < rounds and case.title != self._case.title:
-                yield Measurement(session, case, record)
+        for subject in self._others:
+            record = self._folder.load(self._record_name(subject))
+            if record and record.rounds < rounds and subject.title != self._subject.title:
+                yield Measurement(own.session, subject, own.environments, record)
 
     def _save(self, measurement: Measurement) -> None:
-        self._folder.save(self._record_name(measurement.case), measurement.record)
+        self._folder.save(self._record_name(measurement.subject), measurement.record)

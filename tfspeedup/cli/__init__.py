@@ -2,12 +2,13 @@
 
 import signal
 import sys
+import traceback
 from typing import NoReturn
 
 import typer
 
-from tfspeedup.cli import measuring, viewing
-from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, TfspeedupError
+from tfspeedup.cli import check, compare, run, viewing
+from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, STOP_SIGNALS, TfspeedupError
 from tfspeedup.report.terminal import make_console, say
 
 app = typer.Typer(
@@ -17,14 +18,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("list")(viewing.list_workloads)
-app.command()(measuring.run)
-app.command()(measuring.compare)
-app.command()(measuring.check)
+app.command()(run.run)
+app.command()(compare.compare)
+app.command()(check.check)
 app.command()(viewing.report)
-app.command()(viewing.merge)
+app.command()(compare.merge)
 app.command()(viewing.export)
 app.command()(viewing.installs)
-app.command()(measuring.verify_gpu)
+app.command()(run.verify_gpu)
 
 
 class Interrupted(BaseException):
@@ -32,7 +33,7 @@ class Interrupted(BaseException):
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
-    for handled in (signal.SIGINT, signal.SIGTERM):  # let the clean-up finish
+    for handled in STOP_SIGNALS:  # let the clean-up finish
         signal.signal(handled, signal.SIG_IGN)
     raise Interrupted(signal.Signals(number).name)
 
@@ -43,8 +44,9 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def main() -> None:
-    for handled in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(handled, _interrupt)
+    for handled in STOP_SIGNALS:
+        if handled.name != "SIGHUP" or signal.getsignal(handled) != signal.SIG_IGN:  # as by nohup
+            signal.signal(handled, _interrupt)
     try:
         app(prog_name="tfspeedup")
     except TfspeedupError as error:
@@ -52,6 +54,8 @@ def main() -> None:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         _fail(f"Error: {where}{error.strerror or error}.", EXIT_MEASUREMENT_FAILED)
+    except Exception:  # Python's own status for this, 1, would read as a regression
+        _fail(f"{traceback.format_exc()}This is a bug in tfspeedup.", EXIT_MEASUREMENT_FAILED)
     except Interrupted as stop:
         _fail(
             f"Interrupted by {stop}. What `run` or `compare` measured is saved, "

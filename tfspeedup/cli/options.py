@@ -32,6 +32,11 @@ SPEC_HELP = (
     "A release (2.20.0, or 2.20), a pip requirement or wheel, or a Python that has TensorFlow."
 )
 
+OneSpec = Annotated[str | None, typer.Option("--tf", metavar="SPEC", help=SPEC_HELP)]
+Inputs = Annotated[
+    str,
+    typer.Option("--inputs", metavar="NAME", help="What gives the argument tuple of each call."),
+]
 Targets = Annotated[
     list[str] | None,
     typer.Argument(

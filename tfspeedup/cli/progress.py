@@ -27,6 +27,9 @@ class _Bar(Progress):
         self._planned += steps
         self._display.update(self._task, total=self._planned)
 
+    def expect(self, steps: int) -> None:
+        self.plan(max(0, round(self._display.tasks[0].completed) + steps - self._planned))
+
     def begin(self, activity: str) -> None:
         self._display.update(self._task, description=printable(activity), refresh=True)
 

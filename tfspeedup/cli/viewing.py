@@ -1,22 +1,18 @@
 """The commands that need no TensorFlow."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tfspeedup import paths
-from tfspeedup.catalogue import workloads
 from tfspeedup.cli import options
-from tfspeedup.engine.installs import cached_installs, remove_install
-from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION, InputError, did_you_mean
-from tfspeedup.records import Record
-from tfspeedup.report import units
+from tfspeedup.environments.installs import cached_installs, remove_install
+from tfspeedup.errors import InputError, did_you_mean
 from tfspeedup.report.terminal import make_console, new_table, print_workloads, say
-from tfspeedup.store import read_comparison, read_records
-
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+from tfspeedup.stats import units
+from tfspeedup.store import read_records
+from tfspeedup.subjects.catalogue import workloads
 
 
 def list_workloads(json: options.JsonFile = None) -> None:
@@ -52,22 +48,6 @@ def report(
                 return
 
 
-def merge(
-    folders: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="DIR...", exists=True, help="Folders that hold the shards' records."
-        ),
-    ],
-    json: options.JsonFile = None,
-    markdown: options.MarkdownFile = None,
-    plot: options.PlotFile = None,
-) -> None:
-    """Join the shards of a `compare` into one verdict, with the same exit status."""
-    check_plot_format(plot)
-    show_comparison(read_comparison(folders), json, markdown, plot)
-
-
 def export(results: options.Results = None) -> None:
     """Write asv's result files from the records, for `asv publish` and `asv compare`."""
     from tfspeedup.asv.export import export_to_asv
@@ -100,33 +80,3 @@ def installs(
             table.add_row(install.name, state, units.size(install.size_bytes()))
         console.print(table)
         say(console, f"The cache is {paths.cache()}.")
-
-
-def check_plot_format(plot: Path | None) -> None:
-    if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
-        raise InputError(f"--plot takes a file ending in {', '.join(PLOT_SUFFIXES)}, not {plot}.")
-
-
-def show_comparison(
-    records: Sequence[Record], json: Path | None, markdown: Path | None, plot: Path | None
-) -> None:
-    from tfspeedup.report.as_json import compare_json, write_json
-    from tfspeedup.report.comparison import comparison_markdown, print_comparison
-    from tfspeedup.report.plots.changes import ratio_chart
-    from tfspeedup.report.plots.style import save_figure
-    from tfspeedup.stats.changes import compare_records
-    from tfspeedup.store import write_atomically
-
-    comparison = compare_records(records)
-    print_comparison(make_console(), comparison)
-    if json:
-        write_json(json, compare_json(comparison))
-    if markdown:
-        write_atomically(markdown, comparison_markdown(comparison))
-    if plot and comparison.changes:
-        save_figure(ratio_chart(comparison), plot)
-        say(make_console(), f"The plot is {plot}.")
-    if comparison.has_regression:
-        raise typer.Exit(EXIT_REGRESSION)
-    if comparison.has_failure:
-        raise typer.Exit(EXIT_MEASUREMENT_FAILED)

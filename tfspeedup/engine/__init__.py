@@ -1,1 +1,1 @@
-"""Runs the arms of a case in worker processes, taking turns, and writes records."""
+"""Observes and times arms in worker processes. It measures, and judges nothing."""

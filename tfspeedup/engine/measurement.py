@@ -1,73 +1,58 @@
-"""A case and the record that is being made of it."""
+"""A subject, the environments that it runs in, and the record that is being made of it."""
 
 import datetime
-import functools
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
+from typing import Self
 
-from tfspeedup.engine.cases import CaseSpec
-from tfspeedup.engine.installs import Install
-from tfspeedup.engine.machine import this_machine, thread_layout
-from tfspeedup.engine.session import Session, in_groups
-from tfspeedup.engine.trials import FIRST_PASS_CALLS, Evidence, Trials
-from tfspeedup.engine.workers import RunningArm
-from tfspeedup.records import Arm, Record
-
-Command = Literal["run", "asv", "compare", "check"]
+from tfspeedup.engine.session import Session
+from tfspeedup.environments.environment import Environment
+from tfspeedup.environments.machine import this_machine, thread_layout
+from tfspeedup.records import Arm, Command, Record
+from tfspeedup.subjects.subject import Subject
 
 
+@dataclass(eq=False)
 class Measurement:
-    def __init__(self, session: Session, case: CaseSpec, record: Record) -> None:
-        self.case = case
-        self.record = record
-        self.running = functools.partial(RunningArm, session, case, record.layout)
-        self._session = session
+    session: Session
+    subject: Subject
+    environments: Sequence[Environment]
+    record: Record
 
     @classmethod
-    def new(cls, session: Session, case: CaseSpec, run: str, command: Command) -> "Measurement":
+    def new(
+        cls,
+        session: Session,
+        subject: Subject,
+        environments: Sequence[Environment],
+        run: str,
+        command: Command,
+    ) -> Self:
         record = Record(
             format=1,
             run=run,
             command=command,
             measured_at=datetime.datetime.now(datetime.UTC),
             machine=this_machine(),
-            workload=case.workload,
-            family=case.family,
-            question=case.question,
-            version=case.version,
-            params=case.params,
+            workload=subject.workload,
+            origin=subject.origin,
+            family=subject.family,
+            question=subject.question,
+            version=subject.version,
+            params=subject.params,
             device=session.settings.device,
-            layout=thread_layout(session.settings.pinned and not case.parallel),
+            layout=thread_layout(session.settings.pinned and not subject.parallel),
             installs=[],
             arms=[],
             rounds=0,
         )
-        return cls(session, case, record)
+        return cls(session, subject, environments, record)
 
-    def try_all_arms(self, installs: Sequence[Install]) -> None:
-        for group in in_groups(installs, self._session.max_installs):
-            self._session.launchers(group)  # their imports overlap
-            for install in group:
-                trials = self.trials()
-                for form, modes in self.case.modes_by_form.items():
-                    for mode in sorted(modes, key=lambda mode: mode != "eager"):
-                        self.try_arm(trials, install, form, mode)
+    def environment_of(self, arm: Arm) -> Environment:
+        return next(e for e in self.environments if e.label == arm.install)
 
-    def trials(self, calls: int = FIRST_PASS_CALLS, diagnose: bool = False) -> Trials:
-        return Trials(self.case, self.running, calls, diagnose)
-
-    def try_arm(
-        self, trials: Trials, install: Install, form: str | None, mode: str, skip: str | None = None
-    ) -> Evidence:
-        """`skip` is a reason to record the arm without running it."""
-        (launcher,) = self._session.launchers([install])
-        if launcher.info not in self.record.installs:
-            self.record.installs.append(launcher.info)
-        arm = Arm(install=install.label, form=form, mode=mode)
-        self.record.arms.append(arm)
-        if self.record.device == "gpu" and not self.case.gpu:
-            skip = "this workload does no work on a GPU"
-        if skip:
-            arm.status, arm.reason = "skipped", skip
-            return Evidence()
-        return trials.judge(arm, launcher)
+    def add_arm(self, environment: Environment, form: str | None, mode: str) -> Arm:
+        if environment.label not in (install.label for install in self.record.installs):
+            self.record.installs.append(self.session.launchers([environment])[0].info)
+        self.record.arms.append(Arm(install=environment.label, form=form, mode=mode))
+        return self.record.arms[-1]

@@ -2,13 +2,16 @@
 
 
 class Progress:
-    """This one shows nothing."""
+    """This one shows nothing. A step is one arm's observation or round."""
 
     def notify(self, message: str) -> None:
         pass
 
     def plan(self, steps: int) -> None:
-        """Announce this many further steps. A step is one arm's trial or round."""
+        """Announce this many further steps."""
+
+    def expect(self, steps: int) -> None:
+        """At least this many are left, whatever was announced."""
 
     def begin(self, activity: str) -> None:
         pass

@@ -2,26 +2,29 @@
 
 import contextlib
 import math
+import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
-import psutil
 
 from tfspeedup import paths
-from tfspeedup.catalogue import short_hash
-from tfspeedup.engine.installs import Install, Notify
-from tfspeedup.engine.launcher import Launcher
-from tfspeedup.engine.machine import usable_cores, why_no_gpu
-from tfspeedup.errors import InputError
+from tfspeedup.engine.processes.launcher import Launcher
+from tfspeedup.environments.environment import Environment
+from tfspeedup.environments.machine import free_memory, usable_cores, why_no_gpu
+from tfspeedup.errors import InputError, Notify
+from tfspeedup.subjects.subject import Subject
 
 DEFAULT_TIMEOUT_S = 120.0
 TURNS_BUDGET_S = 0.4
 QUICK_TURNS_BUDGET_S = 0.15
 # An imported TensorFlow, with room for a few small arms.
-INSTALL_BYTES = 800_000_000
+LAUNCHER_BYTES = 800_000_000
+SCRATCH_PREFIX = "tfspeedup-"
+SCRATCH_LOCK = "in-use"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class Settings:
     """The least time over which a case's turns are spread in a round."""
     turns_budget_s: float = TURNS_BUDGET_S
     """The time per arm and round past which no extra turn is taken."""
+    rounds_per_parent: int = 1
+    """Workers forked from one parent share a bias of a few percent, but a parent takes seconds."""
+
+    @property
+    def method(self) -> tuple[object, ...]:
+        """Those that change what a time means."""
+        return self.device, self.pinned, self.fork
 
     def __post_init__(self) -> None:
         if self.device == "gpu" and (reason := why_no_gpu()):
@@ -44,52 +54,97 @@ class Session:
     def __init__(self, settings: Settings, scratch: Path) -> None:
         self.settings = settings
         self.scratch = scratch
-        self.memory_budget = psutil.virtual_memory().available // 2
-        self.max_installs = max(2, self.memory_budget // INSTALL_BYTES)
-        self._launchers: dict[Install, Launcher] = {}
+        self.memory_budget = free_memory() // 2
+        self.max_launchers = max(2, self.memory_budget // LAUNCHER_BYTES)
+        self._launchers: dict[Environment, Launcher] = {}
+        self._adapted: dict[tuple[str, Environment], Environment] = {}
 
-    def launchers(self, installs: Sequence[Install]) -> list[Launcher]:
-        """Ready launchers for at most `max_installs` installs. Others are closed to make room."""
-        idle = [install for install in self._launchers if install not in installs]
-        broken = [i for i in installs if i in self._launchers and self._launchers[i].is_broken]
-        excess = max(0, len(idle) + len(installs) - self.max_installs)
-        for install in [*idle[:excess], *broken]:
-            self._launchers.pop(install).close()
-        for install in installs:
-            if install not in self._launchers:
-                settings = self.settings
-                self._launchers[install] = Launcher(
-                    install, settings.device, settings.fork, self.scratch
-                )
-        ready = [self._launchers[install] for install in installs]
-        for launcher in ready:
-            launcher.info  # noqa: B018 - no import may still run while an arm is timed
-        return ready
+    def launchers(self, environments: Sequence[Environment]) -> list[Launcher]:
+        """Ready ones, whose imports overlap. Others are closed to make room."""
+        wanted = dict.fromkeys(environments)
+        idle = [environment for environment in self._launchers if environment not in wanted]
+        excess = max(0, len(idle) + len(wanted) - self.max_launchers)
+        for environment in idle[:excess]:
+            self._launchers.pop(environment).close()
+        for environment in wanted:
+            self._start(environment)
+        return [self.launcher(environment) for environment in environments]
+
+    def launcher(self, environment: Environment) -> Launcher:
+        """Closes no other, since their workers may be alive."""
+        try:
+            if self._start(environment).is_broken:
+                self._launchers.pop(environment).close()
+            self._start(environment).info  # noqa: B018 - no import may run while an arm is timed
+        except InputError:
+            if failed := self._launchers.pop(environment, None):
+                failed.close()
+            raise
+        return self._launchers[environment]
+
+    def _start(self, environment: Environment) -> Launcher:
+        if environment not in self._launchers:
+            settings = self.settings
+            launcher = Launcher(environment, settings.device, settings.fork, self.scratch)
+            self._launchers[environment] = launcher
+        return self._launchers[environment]
 
     def close_launchers(self) -> None:
         while self._launchers:
             self._launchers.popitem()[1].close()
 
+    def adapted(self, subject: Subject, environment: Environment) -> Environment:
+        """With the variables that the subject is known to set before it imports TensorFlow."""
+        return self._adapted.get((subject.source, environment), environment)
 
-def in_groups(installs: Sequence[Install], most: int) -> list[Sequence[Install]]:
+    def adapt(
+        self, subject: Subject, environment: Environment, variables: Mapping[str, str | None]
+    ) -> None:
+        self._adapted[subject.source, environment] = environment.with_variables(variables)
+
+
+def in_groups(environments: Sequence[Environment], most: int) -> list[Sequence[Environment]]:
     """As few groups of neighbours as will do, of about equal size."""
-    size = math.ceil(len(installs) / math.ceil(len(installs) / most))
-    return [installs[start : start + size] for start in range(0, len(installs), size)]
+    size = math.ceil(len(environments) / math.ceil(len(environments) / most))
+    return [environments[start : start + size] for start in range(0, len(environments), size)]
 
 
 @contextlib.contextmanager
 def open_session(settings: Settings, notify: Notify) -> Iterator[Session]:
-    """Waits for any other run on the same cores, since each would spoil the other's times."""
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    cores = filelock.FileLock(paths.cache() / f"cores-{short_hash(str(usable_cores()))}.lock")
-    try:
-        held = cores.acquire(timeout=0)
-    except filelock.Timeout:
-        notify("Another tfspeedup run is measuring on these cores. Waiting for it to finish.")
-        held = cores.acquire()
-    with held, tempfile.TemporaryDirectory(prefix="tfspeedup-", ignore_cleanup_errors=True) as path:
-        session = Session(settings, Path(path))
+    with _holding_the_cores(notify), scratch_folder() as scratch:
+        session = Session(settings, scratch)
         try:
             yield session
         finally:
             session.close_launchers()
+
+
+@contextlib.contextmanager
+def _holding_the_cores(notify: Notify) -> Iterator[None]:
+    """Waits for any other run on one of these cores, since each would spoil the other's times."""
+    folder = paths.cache() / "cores"
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as held:
+        for core in usable_cores():  # in order, so that two runs cannot wait for each other
+            lock = filelock.FileLock(folder / f"{core}.lock")
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except filelock.Timeout:
+                notify(f"Another tfspeedup run is measuring on core {core}. Waiting for it.")
+                held.enter_context(lock.acquire())
+        yield
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Also removes those of commands that were killed before they could do so."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}*/{SCRATCH_LOCK}"):
+        with contextlib.suppress(OSError):  # in use, or another user's
+            if time.time() - lock.stat().st_mtime > 1:
+                with filelock.FileLock(lock, timeout=0):
+                    shutil.rmtree(lock.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True) as name,
+        filelock.FileLock(Path(name) / SCRATCH_LOCK),
+    ):
+        yield Path(name)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable, TypeVar
 
+from tfspeedup.modes import DEFAULT_MODES
+
 Builder = TypeVar("Builder", bound=Callable[..., "Case"])
 
 
@@ -34,7 +36,7 @@ class Case:
 def workload(
     *,
     forms: Sequence[str] = (),
-    modes: Sequence[str] | Mapping[str, Sequence[str]] = ("eager", "graph", "xla"),
+    modes: Sequence[str] | Mapping[str, Sequence[str]] = DEFAULT_MODES,
     default: int | None = None,
     quick: bool = False,
     parallel: bool = False,

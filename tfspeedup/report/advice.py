@@ -6,10 +6,10 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from tfspeedup.advice import Advice
-from tfspeedup.report import units
+from tfspeedup.advice.findings import Advice
 from tfspeedup.report.as_json import Json, mode_json, present
 from tfspeedup.report.terminal import describe_setup, new_table, printable, say
+from tfspeedup.stats import units
 from tfspeedup.stats.summary import Summary
 
 COLOURS = {"decorate": "green", "compile": "green", "fix-first": "red"}

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tfspeedup.catalogue import Workload
+from tfspeedup.files import write_file
 from tfspeedup.records import Arm, InstallInfo, Record
-from tfspeedup.stats.changes import Comparison
 from tfspeedup.stats.summary import summarise
-from tfspeedup.store import write_atomically
+from tfspeedup.subjects.catalogue import Workload
 
 Json = dict[str, Any]
 
@@ -25,7 +24,7 @@ def present(**entries: Any) -> Json:
 
 
 def write_json(path: Path, document: Json) -> None:
-    write_atomically(path, json.dumps({"format": 1, **document}, indent=2, allow_nan=False) + "\n")
+    write_file(path, json.dumps({"format": 1, **document}, indent=2, allow_nan=False) + "\n")
 
 
 def list_json(workloads: Iterable[Workload]) -> Json:
@@ -63,6 +62,7 @@ def mode_json(record: Record, arm: Arm) -> Json:
         form_first_call_cost=summary.form_first_call_cost,
         first_call_parts=summary.first_call_parts if summary.trace else None,
         **(arm.counts.model_dump() if arm.counts else {}),
+        unchecked=arm.limits_of_agreement or None,
         expected_traces=arm.expected_traces,
         peak_memory_bytes=summary.peak_memory_bytes,
         peak_device_memory_bytes=summary.peak_device_memory_bytes,
@@ -97,42 +97,4 @@ def run_json(records: Iterable[Record]) -> Json:
             for install in record.installs
             for form in record.forms
         ]
-    }
-
-
-def _cell(record: Record, arm: Arm) -> Json:
-    return present(
-        workload=record.workload,
-        params=record.params,
-        form=arm.form,
-        device=record.device,
-        mode=arm.mode,
-    )
-
-
-def compare_json(comparison: Comparison) -> Json:
-    return {
-        "old": comparison.old.model_dump(),
-        "new": comparison.new.model_dump(),
-        "changes": [
-            _cell(change.record, change.new)
-            | present(
-                metric=change.metric,
-                ratio=change.ratio,
-                verdict=change.verdict,
-                rounds=change.rounds,
-                changed_counts=change.changed_counts or None,
-            )
-            for change in comparison.changes
-        ],
-        "status_changes": [
-            _cell(change.record, change.new)
-            | present(
-                old=change.old.status,
-                new=change.new.status,
-                regression=change.is_regression,
-                reason=change.reason,
-            )
-            for change in comparison.status_changes
-        ],
     }

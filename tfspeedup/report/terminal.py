@@ -1,5 +1,6 @@
 """Tables for the terminal. All that comes from users or from TensorFlow is plain Text."""
 
+import os
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -7,11 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tfspeedup.catalogue import Workload
-from tfspeedup.engine.cases import case_title
 from tfspeedup.records import Arm, Record
-from tfspeedup.report import units
+from tfspeedup.stats import units
 from tfspeedup.stats.summary import Summary, summarise
+from tfspeedup.subjects.catalogue import Workload
 
 PIPED_WIDTH = 120
 RUN_LEGEND = (
@@ -21,8 +21,15 @@ RUN_LEGEND = (
 FORM_LEGEND = "Form cost: time per call against the workload's first form in the same mode."
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has gone, as `head` does, must not change the exit status."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def make_console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    console = _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = max(console.width, PIPED_WIDTH)
     return console
@@ -89,7 +96,7 @@ def print_results(console: Console, records: Sequence[Record], legend: bool = Tr
         column.no_wrap = True
     notes: dict[str, int] = {}
     for record in records:
-        table.add_row(Text(printable(case_title(record.workload, record.params)), "bold"))
+        table.add_row(Text(printable(record.title), "bold"))
         for arm in record.arms:
             summary = summarise(record, arm)
             marks = [notes.setdefault(note, len(notes) + 1) for note in _notes(record, summary)]

@@ -1,41 +1,44 @@
-"""What the records of a `compare` say has changed between its two installs."""
+"""What the records of a `compare` say has changed between its two environments."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from tfspeedup.records import Arm, InstallInfo, Record
+from tfspeedup.records import Arm, InstallInfo, Record, ResultChange
+from tfspeedup.stats.counts import changed_counts, grown_builds
 from tfspeedup.stats.estimates import Estimate, log_ratios
 from tfspeedup.stats.verdicts import Cell, Verdict
 
 METRICS = ("steady_s", "first_call_s", "trace_s")
-COMPARED_COUNTS = ("traces", "xla_compiles", "graph_nodes", "python_calls", "graphs_per_call")
 WORST_FIRST: tuple[Verdict, ...] = ("slower", "faster", "unsure", "same")
+Outcome = Literal["regression", "incomplete", "inconclusive", "clean"]
 
 
 @dataclass(frozen=True)
-class Change:
+class Pair:
+    """One form and mode of one case, in both environments."""
+
     record: Record
     old: Arm
     new: Arm
-    metric: str
-    ratio: Estimate
-    verdict: Verdict
-    rounds: int
+
+    @property
+    def is_timed(self) -> bool:
+        return self.old.is_timed and self.new.is_timed
 
     @property
     def changed_counts(self) -> dict[str, list[int]]:
         return changed_counts(self.old, self.new)
 
-
-@dataclass(frozen=True)
-class StatusChange:
-    record: Record
-    old: Arm
-    new: Arm
+    @property
+    def grown_counts(self) -> dict[str, list[int]]:
+        """Those whose growth is a regression."""
+        return grown_builds(self.old, self.new) if self.is_timed else {}
 
     @property
-    def is_regression(self) -> bool:
-        return self.old.status == "ok" and self.new.status != "skipped"
+    def is_broken(self) -> bool:
+        stopped = self.old.is_timed and self.new.status in ("unsupported", "failed")
+        return stopped or (self.old.status, self.new.status) == ("ok", "differs")
 
     @property
     def reason(self) -> str | None:
@@ -43,33 +46,86 @@ class StatusChange:
 
 
 @dataclass(frozen=True)
+class Change(Pair):
+    metric: str
+    ratio: Estimate
+    verdict: Verdict
+    rounds: int
+    threshold: float
+
+
+@dataclass(frozen=True)
 class Comparison:
-    old: InstallInfo
-    new: InstallInfo
+    records: Sequence[Record]
+    pairs: list[Pair]
     changes: list[Change]
     """The worst first."""
-    status_changes: list[StatusChange]
-    """Also holds the modes that failed under both installs."""
+
+    @property
+    def old(self) -> InstallInfo:
+        return self.records[0].installs[0]
+
+    @property
+    def new(self) -> InstallInfo:
+        return self.records[0].installs[1]
+
+    @property
+    def status_changes(self) -> list[Pair]:
+        """Also the modes that failed in both environments."""
+        return [p for p in self.pairs if p.old.status != p.new.status or p.new.status == "failed"]
+
+    @property
+    def count_regressions(self) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.grown_counts]
+
+    @property
+    def result_changes(self) -> list[tuple[Pair, ResultChange]]:
+        return [(pair, change) for pair in self.pairs for change in pair.new.result_changes]
+
+    @property
+    def uncompared(self) -> list[Pair]:
+        """A mode that OLD refuses has no baseline, and is no gap if the case has other modes."""
+        timed = {id(change.new) for change in self.changes}
+        compared = {id(change.record) for change in self.changes}
+
+        def is_gap(pair: Pair) -> bool:
+            has_no_baseline = pair.old.status in ("unsupported", "skipped")
+            excused = (
+                has_no_baseline and pair.new.status != "failed" and id(pair.record) in compared
+            )
+            return not (id(pair.new) in timed or pair.is_broken or excused)
+
+        return list(filter(is_gap, self.pairs))
+
+    @property
+    def unsure(self) -> list[Change]:
+        return [change for change in self.changes if change.verdict == "unsure"]
+
+    @property
+    def ruled_out(self) -> dict[str, float]:
+        """For each metric with unsure cells, the ratio that none of them can reach."""
+        worst_last = sorted(self.unsure, key=lambda change: change.ratio.high)
+        return {change.metric: change.ratio.high for change in worst_last}
 
     @property
     def has_regression(self) -> bool:
-        slower = any(change.verdict == "slower" for change in self.changes)
-        return slower or any(change.is_regression for change in self.status_changes)
+        return (
+            any(change.verdict == "slower" for change in self.changes)
+            or any(pair.is_broken or pair.grown_counts for pair in self.pairs)
+            or any(change.is_regression for _, change in self.result_changes)
+        )
 
     @property
-    def has_failure(self) -> bool:
-        return any(change.new.status == "failed" for change in self.status_changes)
-
-
-def changed_counts(old: Arm, new: Arm) -> dict[str, list[int]]:
-    pairs = {
-        name: [getattr(arm.counts, name, None) for arm in (old, new)] for name in COMPARED_COUNTS
-    }
-    return {
-        name: [before, after]
-        for name, (before, after) in pairs.items()
-        if before is not None and after is not None and before != after
-    }
+    def outcome(self) -> Outcome:
+        if self.has_regression:
+            return "regression"
+        if self.uncompared:
+            return "incomplete"
+        # Cold costs are noisy, so a few of them stay unsure in any run.
+        matters = any(
+            c.metric == "steady_s" or c.ratio.value > 1 + c.threshold for c in self.unsure
+        )
+        return "inconclusive" if matters or len(self.unsure) > len(self.changes) / 2 else "clean"
 
 
 def changed_versions(old: InstallInfo, new: InstallInfo) -> dict[str, tuple[str, str]]:
@@ -87,39 +143,40 @@ def arm_pairs(record: Record, old: str, new: str) -> Iterator[tuple[Arm, Arm]]:
             yield arm, other
 
 
+def _pairs(record: Record) -> Iterator[Pair]:
+    for old, new in arm_pairs(record, *(install.label for install in record.installs)):
+        yield Pair(record, old, new)
+
+
 def metrics_of(mode: str) -> tuple[str, ...]:
     return METRICS[:2] if mode == "eager" else METRICS
 
 
 def cells(record: Record) -> Iterator[tuple[Arm, Arm, str, Cell]]:
-    """Each metric of each mode that works under both installs."""
+    """Each metric of each mode that runs in both environments."""
     gate = record.gate
     assert gate
     fresh_from = record.rounds if gate.confirm_from_round is None else gate.confirm_from_round
-    for old, new in arm_pairs(record, *(install.label for install in record.installs)):
-        for metric in metrics_of(old.mode) if old.status == new.status == "ok" else ():
-            if logs := log_ratios(new, old, metric):
+    for pair in _pairs(record):
+        # Steady state replays the calls, so only the time as called shows what new inputs cost.
+        for metric in (*metrics_of(pair.old.mode), "as_called_s") if pair.is_timed else ():
+            if logs := log_ratios(pair.new, pair.old, metric):
                 cell = Cell(
                     gate.steady_threshold if metric == "steady_s" else gate.cold_threshold,
                     [log for number, log in logs.items() if number < fresh_from],
                     [log for number, log in logs.items() if number >= fresh_from],
                 )
-                yield old, new, metric, cell
+                yield pair.old, pair.new, metric, cell
 
 
 def compare_records(records: Sequence[Record]) -> Comparison:
     changes = [
-        Change(record, old, new, metric, ratio, cell.verdict(record.gate.alpha), len(cell.pooled))
-        for record in records
-        for old, new, metric, cell in cells(record)
-        if record.gate and (ratio := cell.ratio())
+        Change(
+            r, old, new, metric, ratio, cell.verdict(r.gate.alpha), len(cell.pooled), cell.threshold
+        )
+        for r in records
+        for old, new, metric, cell in cells(r)
+        if r.gate and (ratio := cell.ratio())
     ]
     changes.sort(key=lambda change: (WORST_FIRST.index(change.verdict), -change.ratio.value))
-    status_changes = [
-        StatusChange(record, old, new)
-        for record in records
-        for old, new in arm_pairs(record, *(install.label for install in record.installs))
-        if old.status != new.status or new.status == "failed"
-    ]
-    old_install, new_install = records[0].installs
-    return Comparison(old_install, new_install, changes, status_changes)
+    return Comparison(records, [pair for record in records for pair in _pairs(record)], changes)

@@ -75,7 +75,7 @@ def _middle_mean(values: Iterable[float]) -> float:
 def sample_value(sample: Sample, metric: str) -> float | None:
     if metric == "steady_s":
         return math.exp(_middle_mean(map(math.log, sample.blocks)))
-    return getattr(sample, metric)
+    return sample.first_pass_s if metric == "as_called_s" else getattr(sample, metric)
 
 
 def estimate(arm: Arm, metric: str) -> Estimate | None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tfspeedup.records import Arm
-from tfspeedup.stats.changes import arm_pairs, changed_counts, metrics_of
+from tfspeedup.stats.changes import arm_pairs, metrics_of
+from tfspeedup.stats.counts import changed_counts
 from tfspeedup.stats.estimates import Estimate, from_logs, log_ratios, p_value
 from tfspeedup.stats.selection import Result
 from tfspeedup.stats.verdicts import COLD_THRESHOLD, FALSE_ALARM_CHANCE, STEADY_THRESHOLD

@@ -66,9 +66,10 @@ class Summary:
                 notes.append(f"{what} again for new inputs; the time per call is for repeated ones")
         if arm.constant:
             notes.append("no tensor goes in, so the graph may be folded to a constant")
-        if arm.random_results:
-            notes.append("random results were not compared by value")
-        return notes
+        if counts and counts.decorated_helpers and not counts.graphs_per_call:
+            helpers = ", ".join(counts.decorated_helpers[:3])
+            notes.append(f"not wholly eager: it calls {helpers}, which runs as a graph")
+        return [*notes, *arm.limits_of_agreement]
 
 
 def summarise(record: Record, arm: Arm) -> Summary:
@@ -86,8 +87,8 @@ def summarise(record: Record, arm: Arm) -> Summary:
         first_call=estimate(arm, "first_call_s"),
         trace=estimate(arm, "trace_s") if arm.mode != "eager" else None,
         speedup=speedup,
-        as_called=estimate(arm, "first_pass_s"),
-        as_called_speedup=ratio(eager, arm, "first_pass_s") if eager else None,
+        as_called=estimate(arm, "as_called_s"),
+        as_called_speedup=ratio(eager, arm, "as_called_s") if eager else None,
         break_even_calls=_break_even(eager, arm, speedup) if eager and speedup else None,
         form_cost=ratio(arm, best) if best else None,
         form_first_call_cost=ratio(arm, best, "first_call_s") if best else None,
@@ -107,7 +108,7 @@ def one_off_cost(arm: Arm) -> float:
     steady, first = estimate(arm, "steady_s"), estimate(arm, "first_call_s")
     assert steady and first
     cost = first.value - steady.value
-    if arm.counts and arm.counts.late_builds and (rest := estimate(arm, "first_pass_s")):
+    if arm.counts and arm.counts.late_builds and (rest := estimate(arm, "as_called_s")):
         cost += max(0.0, rest.value - steady.value) * (arm.first_pass_calls - 1)
     return cost
 

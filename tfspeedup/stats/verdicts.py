@@ -17,7 +17,10 @@ Verdict = Literal["slower", "faster", "same", "unsure"]
 FALSE_ALARM_CHANCE = 0.01
 STEADY_THRESHOLD = 0.03
 COLD_THRESHOLD = 0.15
-SCREENING_LOOKS = (5, 8, 11, 15)
+FIRST_LOOK = 5
+SCREENING_ROUNDS = 15
+# Where the looks fall, between the first and the last.
+SCREENING_LOOKS = (0.0, 0.3, 0.6, 1.0)
 CONFIRMATION_LOOKS = (4, 6, 9, 12, 18, 27)
 SUSPICION_P = 0.10
 SAME_CONFIDENCE = 0.90
@@ -27,6 +30,10 @@ SETTLED_CONFIDENCE = 1 - (1 - SAME_CONFIDENCE) / len(SCREENING_LOOKS)
 ROUNDS_PER_OUTLIER = 9
 # Far in its tails, the test of a trimmed mean rejects up to 1.5 times as often as it says.
 TRIMMED_P_MARGIN = 2
+
+
+def screening_looks(most_rounds: int) -> list[int]:
+    return [FIRST_LOOK + round(share * (most_rounds - FIRST_LOOK)) for share in SCREENING_LOOKS]
 
 
 def _cut(logs: Sequence[float]) -> int:

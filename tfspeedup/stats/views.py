@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfspeedup.catalogue import Workload, family_rank
 from tfspeedup.records import Record
 from tfspeedup.stats.history import History
 from tfspeedup.stats.selection import Result, best_results, release_order
 from tfspeedup.stats.summary import Summary, summarise
 from tfspeedup.stats.sweeps import Curve, curves
+from tfspeedup.subjects.catalogue import Workload, family_rank
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfspeedup import paths
-from tfspeedup.catalogue import workloads
+from tfspeedup.subjects.catalogue import workloads
 
 sys.path.append(str(paths.WORKLOADS))
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from tfspeedup.report import units
-from tfspeedup.report.comparison import cell_name, install_name
+from tfspeedup.report.comparison_text import cell_name, install_name
 from tfspeedup.report.plots import style
+from tfspeedup.stats import units
 from tfspeedup.stats.changes import Comparison
 from tfspeedup.stats.history import Step
 

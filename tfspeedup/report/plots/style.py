@@ -13,8 +13,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from tfspeedup.records import Arm
-from tfspeedup.report import units
 from tfspeedup.report.terminal import printable
+from tfspeedup.stats import units
 
 WIDTH_INCHES = 7.5
 MAX_LABEL = 52

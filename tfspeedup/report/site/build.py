@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tfspeedup.asv.explorer import publish_explorer
-from tfspeedup.catalogue import workloads
-from tfspeedup.engine.machine import usable_cores
-from tfspeedup.engine.releases import listed_releases
-from tfspeedup.errors import InputError
+from tfspeedup.environments.machine import usable_cores
+from tfspeedup.environments.releases import listed_releases
+from tfspeedup.errors import STOP_SIGNALS, InputError
 from tfspeedup.report.site.pages import Pages, Plot, folder_of
 from tfspeedup.stats.views import views
 from tfspeedup.store import read_records
+from tfspeedup.subjects.catalogue import workloads
 
 # Lists what the last build wrote, so that nothing else in the folder is ever removed.
 MANIFEST = ".tfspeedup-site"
@@ -50,7 +50,9 @@ def build_site(results: Path, out: Path) -> dict[str, Path]:
 
 
 def _ignore_interrupts() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C, and ends the pool
+    """The parent reports them, and ends the pool with SIGTERM."""
+    for number in set(STOP_SIGNALS) - {signal.SIGTERM}:
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _replace(staging: Path, out: Path) -> None:

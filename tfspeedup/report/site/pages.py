@@ -16,17 +16,18 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from tfspeedup.engine.cases import case_title
-from tfspeedup.report import comparison, units
+from tfspeedup.files import slug
+from tfspeedup.records import case_title
+from tfspeedup.report import comparison_text
 from tfspeedup.report.plots import changes, overview, workload
 from tfspeedup.report.plots.style import save_figure
 from tfspeedup.report.site import wording
 from tfspeedup.report.site.downloads import write_downloads
 from tfspeedup.report.terminal import printable
+from tfspeedup.stats import units
 from tfspeedup.stats.history import Step, judged, steps
 from tfspeedup.stats.summary import Summary
 from tfspeedup.stats.views import Subject, View
-from tfspeedup.store import slug
 
 TEMPLATES = Path(__file__).parent / "templates"
 MAX_CHART_ROWS = 200
@@ -53,7 +54,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        units=units, wording=wording, comparison=comparison, title=case_title
+        units=units, wording=wording, comparison=comparison_text, title=case_title
     )
     environment.filters.update(slug=slug, printable=printable, python=_highlighted)
     return environment

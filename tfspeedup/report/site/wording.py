@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfspeedup.records import FULL_ROUNDS
-from tfspeedup.report import units
+from tfspeedup.stats import units
 from tfspeedup.stats.estimates import Estimate, ratio
 from tfspeedup.stats.sweeps import Curve
 from tfspeedup.stats.views import Subject, View

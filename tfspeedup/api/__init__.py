@@ -1,0 +1,1 @@
+"""The Python API. The commands of the same names call it too."""

@@ -1,0 +1,99 @@
+"""What asv tracks for a workload. All timing is the engine's."""
+
+import abc
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+from tfspeedup.asv.naming import METRIC_OF_BENCHMARK, parameter_grid
+from tfspeedup.asv.samples import NotApplicable, SampleReader
+from tfspeedup.subjects.catalogue import Workload, workloads
+
+# Each round gives a sample from a new process, and the first gives two. asv's test is unpaired, so
+# it needs many samples to see a change through the machine's drift (docs/validation.md).
+ROUNDS = 15
+
+
+def tracks(unit: str, rounds: int) -> Callable[[Any], Any]:
+    def mark(method: Any) -> Any:
+        method.unit = unit
+        method.rounds = rounds  # asv reads this from the function alone
+        return method
+
+    return mark
+
+
+class WorkloadBenchmark(abc.ABC):
+    """Subclass it and set `workload`. Parameters: its size and form, if any, mode and device."""
+
+    param_names: list[str]
+    params: list[list[object]]
+    version: str
+    timeout = 1800  # the first benchmark of a case may install TensorFlow, and runs every arm
+
+    @property
+    @abc.abstractmethod
+    def workload(self) -> str:
+        """The name of a function that is marked @workload."""
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(cls.workload, str):
+            found = cls._catalogue()[cls.workload]
+            grid = parameter_grid(found, sweep=os.environ.get("TFSPEEDUP_SWEEP") == "1")
+            cls.param_names, cls.params = list(grid), [list(values) for values in grid.values()]
+            cls.version = found.version
+
+    @classmethod
+    def _catalogue(cls) -> dict[str, Workload]:
+        return workloads()
+
+    def setup(self, *values: Any) -> None:
+        chosen, catalogue = dict(zip(self.param_names, values, strict=True)), self._catalogue()
+        workload = catalogue[self.workload]
+        subject = workload.subject({name: chosen[name] for name in workload.sweep})
+        others = [w.subject(params) for w in catalogue.values() for params in w.all_params]
+        arm = chosen.get("form"), chosen["mode"], chosen["device"]
+        try:
+            self.reader = SampleReader(subject, *arm, others)
+        except NotApplicable as reason:
+            raise NotImplementedError(str(reason)) from None  # asv's way to skip
+        _profile_in_a_worker(self.reader)
+
+    @tracks("seconds", ROUNDS)
+    def track_steady_state(self, *values: Any) -> object:
+        """Time per call, once all tracing and compiling is done."""
+        return _or_skip(lambda: self.reader.new_samples("steady_s"))
+
+    @tracks("seconds", ROUNDS)
+    def track_tracing(self, *values: Any) -> object:
+        """The part of the first call that is spent tracing, AutoGraph included."""
+        return _or_skip(lambda: self.reader.new_samples("trace_s"))
+
+    @tracks("seconds", ROUNDS)
+    def track_first_call(self, *values: Any) -> object:
+        """The first call in a new process: tracing, optimising or compiling, and running."""
+        return _or_skip(lambda: self.reader.new_samples("first_call_s"))
+
+    @tracks("traces", rounds=1)
+    def track_trace_count(self, *values: Any) -> object:
+        """Traces over the first 8 calls."""
+        return _or_skip(self.reader.trace_count)
+
+
+def _or_skip(measure: Callable[[], object]) -> object:
+    try:
+        return measure()
+    except NotApplicable as reason:
+        print(f"skipped: {reason}")
+        return math.nan
+
+
+def _profile_in_a_worker(reader: SampleReader) -> None:
+    """asv runs each benchmark in a process of its own, so this affects no other."""
+    from asv_runner.benchmarks._base import Benchmark
+
+    def do_profile(benchmark: Any, filename: str) -> None:
+        reader.write_profile(filename, METRIC_OF_BENCHMARK[benchmark.func.__name__])
+
+    Benchmark.do_profile = do_profile

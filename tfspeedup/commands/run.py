@@ -1,0 +1,51 @@
+"""`tfspeedup run`: trials, then rounds over all cases. Saves as it goes, and resumes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfspeedup.commands.trials import try_arms
+from tfspeedup.engine.progress import Progress
+from tfspeedup.engine.session import Settings, open_session
+from tfspeedup.engine.stored_run import StoredRun
+from tfspeedup.engine.timing.scheduler import time_rounds, until_round
+from tfspeedup.environments.environment import Environment
+from tfspeedup.errors import InputError
+from tfspeedup.records import Record
+from tfspeedup.subjects.subject import Subject
+
+QUICK_ROUNDS = 3
+
+
+def run_subjects(
+    subjects: Sequence[Subject],
+    environments: Sequence[Environment],
+    settings: Settings,
+    rounds: int,
+    results: Path,
+    progress: Progress,
+) -> list[Record]:
+    with open_session(settings, progress.notify) as session:
+        run = StoredRun(session, subjects, environments, results, "run", rounds)
+        try_new_cases(run, rounds, progress)
+        time_rounds(run.measurements, until_round(rounds), progress, on_measured=run.save)
+        run.finish()
+    return [measurement.record for measurement in run.measurements]
+
+
+def try_new_cases(run: StoredRun, rounds_ahead: int, progress: Progress) -> None:
+    if run.is_resumed:
+        progress.notify("Resuming an interrupted run: only what is missing is measured.")
+    for measurement in run.measurements:
+        record = measurement.record
+        steps = max(0, rounds_ahead - record.rounds) + (not record.arms)
+        progress.plan(steps * measurement.subject.arm_count * len(measurement.environments))
+    for measurement in run.measurements:
+        if not measurement.record.arms:
+            progress.begin(f"Checking {measurement.subject.title}")
+            try:
+                trials = try_arms(measurement)
+            except InputError:  # the corrected command is another run, and would never resume this
+                run.discard_if_untimed()
+                raise
+            run.add(measurement, [trial.observation.footprint for trial in trials])
+            progress.advance(len(trials))

@@ -1,0 +1,183 @@
+"""Observes each arm once, and settles its status and counts before any round."""
+
+import functools
+from dataclasses import dataclass, field
+
+from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.observing import discard_values, observe
+from tfspeedup.environments.environment import Environment
+from tfspeedup.errors import InputError
+from tfspeedup.modes import runs_a_graph
+from tfspeedup.observations import Failure, Observation
+from tfspeedup.records import FIRST_PASS_CALLS, Arm, Status
+from tfspeedup.stats.agreement import differences, named, places_with_nan, unchecked
+from tfspeedup.stats.counts import counts_of
+from tfspeedup.stats.result_changes import result_changes
+
+# A user's calls are all observed, up to the most that a worker reads.
+USER_CALLS = 64
+STATUS_OF_FAILURE: dict[str, Status] = {"skip": "skipped", "misplaced": "unsupported"}
+
+
+@dataclass
+class Trial:
+    arm: Arm
+    observation: Observation = field(default_factory=Observation)
+    failure: Failure | None = None
+    """Why the arm cannot be timed."""
+    random_places: set[str] = field(default_factory=set)
+
+    @property
+    def did_not_load(self) -> bool:
+        kind = self.failure and self.failure.kind
+        return kind == "bad-target" or (kind == "raises" and not self.observation.loaded)
+
+
+class Trials:
+    """Those of one subject in one environment. The first form's eager arm must come first."""
+
+    def __init__(
+        self, measurement: Measurement, environment: Environment, diagnose: bool = False
+    ) -> None:
+        self._measurement, self._environment = measurement, environment
+        self._subject = measurement.subject
+        self._calls = FIRST_PASS_CALLS if self._subject.is_built_in else USER_CALLS
+        self._diagnose = diagnose
+        self._eager: dict[str | None, Trial] = {}
+        self._random_places = functools.cache(self._find_random_places)
+        self.done: list[Trial] = []
+
+    def run_all(self) -> None:
+        on_gpu = self._measurement.session.settings.device == "gpu"
+        skip = "it runs on a CPU only" if on_gpu and not self._subject.gpu else None
+        for form, modes in self._subject.modes_by_form.items():
+            for mode in sorted(modes, key=lambda mode: mode != "eager"):
+                self.run(form, mode, skip)
+
+    def run(self, form: str | None, mode: str, skip: str | None = None) -> Trial:
+        """Adds the arm to the record."""
+        trial = Trial(self._measurement.add_arm(self._environment, form, mode))
+        self.done.append(trial)
+        first = self.done[0]
+        if skip:
+            trial.arm.fail("skipped", skip)
+        elif first.failure and first.did_not_load and self._subject.inputs:
+            self._fail(trial, first.failure)  # a function loads alike in every mode
+        else:
+            trial.observation = observe(self._measurement, trial.arm, self._calls, self._diagnose)
+            self._judge(trial)
+        return trial
+
+    def discard_values(self) -> None:
+        for trial in self.done:
+            discard_values(trial.observation)
+
+    def _judge(self, trial: Trial) -> None:
+        arm, seen = trial.arm, trial.observation
+        reference = self._eager.get(arm.form) or next(iter(self._eager.values()), None)
+        if failure := seen.failure or self._unexpected_raise(trial, reference):
+            refused = failure.kind == "raises" and arm.mode != "eager" and reference
+            self._fail(trial, failure, "unsupported" if refused else None)
+            return
+        arm.counts, arm.private_bytes = counts_of(seen, arm.mode), seen.private_bytes
+        arm.left_out = (reference or trial).observation.raising_calls
+        if runs_a_graph(arm.mode):
+            arm.expected_traces, arm.constant = seen.expected_traces, seen.constant
+        if self._subject.is_built_in and (places := places_with_nan(seen, or_infinity=True)):
+            self._fail(trial, Failure(kind="raises", reason=f"{named(places)} is not finite"))
+            return
+        arm.unchecked = unchecked(seen)
+        if reference:
+            self._compare(trial, reference)
+        elif arm.mode != "eager":
+            arm.unchecked.append("it does not run eagerly, so there was nothing to compare with")
+        if arm.mode == "eager":
+            self._eager[arm.form] = trial
+
+    def _fail(self, trial: Trial, failure: Failure, status: Status | None = None) -> None:
+        trial.failure = failure
+        status = status or STATUS_OF_FAILURE.get(failure.kind, "failed")
+        trial.arm.fail(status, failure.reason, failure.line)
+
+    def _unexpected_raise(self, trial: Trial, reference: Trial | None) -> Failure | None:
+        """A user's function may rightly raise on some calls, if it does so eagerly too."""
+        calls, raising = trial.observation.calls, trial.observation.raising_calls
+        allowed = reference.observation.raising_calls if reference else []
+        if trial.arm.mode == "eager" and self._subject.inputs and len(raising) < len(calls):
+            allowed = raising
+        for index, call in enumerate(calls):
+            if call.failure and (index not in allowed or call.failure.kind != "raises"):
+                return call.failure
+        return None
+
+    def _compare(self, trial: Trial, reference: Trial) -> None:
+        arm, seen = trial.arm, trial.observation
+        found = list(differences(reference.observation, seen, arm.form == reference.arm.form))
+        excusable = {difference.place for difference in found if difference.in_values}
+        # Built-in workloads are deterministic, so that nothing in them goes unchecked.
+        if excusable and not self._subject.is_built_in:
+            # XLA draws other numbers than TensorFlow's kernels do, even from the same seed.
+            compiled = seen.random_ops and arm.counts and arm.counts.xla_compiles
+            trial.random_places = (
+                excusable if compiled else excusable & self._random_places(reference.arm.form)
+            )
+        arm.random_results = len(trial.random_places)
+        for difference in found:
+            if not (difference.in_values and difference.place in trial.random_places):
+                arm.fail("differs", difference.text)
+                return
+
+    def _find_random_places(self, form: str | None) -> set[str]:
+        """What changes when eager runs again under another TensorFlow seed."""
+        eager = self._eager[form]
+        control = observe(self._measurement, eager.arm, self._calls, seed_offset=1)
+        found = [] if control.failure else differences(eager.observation, control, variables=True)
+        places = {difference.place for difference in found}
+        discard_values(control)
+        return places
+
+
+def try_arms(measurement: Measurement) -> list[Trial]:
+    """Of every environment. Raises InputError if a user's function loads in none of them."""
+    is_comparison = measurement.record.command == "compare"
+    by_environment: list[Trials] = []
+    for environment in measurement.environments:
+        measurement.session.launchers([environment])
+        by_environment.append(trials := Trials(measurement, environment))
+        trials.run_all()
+        if not is_comparison:
+            trials.discard_values()
+    if is_comparison:
+        _note_result_changes(*by_environment)
+    require_loaded(measurement, [trials.done[0] for trials in by_environment])
+    done = [trial for trials in by_environment for trial in trials.done]
+    _leave_out_the_same_calls(done)
+    return done
+
+
+def require_loaded(measurement: Measurement, eager_trials: list[Trial]) -> None:
+    failure = eager_trials[-1].failure
+    if failure and measurement.subject.inputs and all(t.did_not_load for t in eager_trials):
+        if failure.kind == "bad-target":
+            raise InputError(failure.reason)
+        where = f"\n  at {failure.line}" if failure.line else ""
+        raise InputError(f"Loading {measurement.subject.workload} raised {failure.reason}{where}")
+
+
+def _note_result_changes(old: Trials, new: Trials) -> None:
+    for before, after in zip(old.done, new.done, strict=True):
+        if before.arm.is_timed and after.arm.is_timed:
+            random = before.random_places | after.random_places
+            changes = result_changes(before.observation, after.observation, random)
+            after.arm.result_changes = list(changes)
+    old.discard_values()
+    new.discard_values()
+
+
+def _leave_out_the_same_calls(trials: list[Trial]) -> None:
+    """So that all environments are timed on the same work, if there is any that all can do."""
+    timed = [trial for trial in trials if trial.arm.is_timed]
+    anywhere = {index for trial in timed for index in trial.arm.left_out}
+    if all(set(range(len(trial.observation.calls))) - anywhere for trial in timed):
+        for trial in timed:
+            trial.arm.left_out = sorted(anywhere)

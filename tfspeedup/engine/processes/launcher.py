@@ -1,0 +1,105 @@
+"""Makes the workers of one environment: forked where that is safe, otherwise started afresh."""
+
+import functools
+import os
+import sys
+from pathlib import Path
+
+from tfspeedup.engine.processes.probe_process import Probe, ProcessFault, ask, await_replies
+from tfspeedup.environments.environment import Environment, tuning_variables
+from tfspeedup.errors import InputError
+from tfspeedup.files import short_hash
+from tfspeedup.records import InstallInfo
+
+IMPORT_TIMEOUT_S = 180
+
+
+def fixed_variables(device: str) -> dict[str, str]:
+    """What the probe relies on, whatever the subject sets."""
+    return {
+        "TF_CPP_MIN_LOG_LEVEL": "0",
+        "TF_CPP_VMODULE": "device_compilation_profiler=1",  # one line per XLA compilation
+        **({} if device == "gpu" else {"CUDA_VISIBLE_DEVICES": "-1"}),
+    }
+
+
+def process_variables(environment: Environment, device: str, scratch: Path) -> dict[str, str]:
+    variables = {
+        **os.environ,
+        "KERAS_BACKEND": "tensorflow",
+        "PYTHONIOENCODING": "utf-8",
+        **dict(environment.variables),
+        "TMPDIR": str(scratch),  # killed workers cannot remove AutoGraph's files
+        **fixed_variables(device),
+    }
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+class Launcher:
+    def __init__(
+        self, environment: Environment, device: str, allow_fork: bool, scratch: Path
+    ) -> None:
+        """Returns at once, while TensorFlow is being imported. `info` waits for that."""
+        self._environment = environment
+        self._on_gpu = device == "gpu"
+        # CUDA does not survive a fork, and macOS's system libraries do not either.
+        self._allow_fork = allow_fork and not self._on_gpu and sys.platform == "linux"
+        self._variables = process_variables(environment, device, scratch)
+        self._parent = Probe(scratch)
+        try:
+            self._parent.spawn(environment.python, "parent", self._variables)
+        except OSError as error:
+            self._parent.stop()
+            reason = f"Cannot run {environment.python} as Python: {error.strerror}."
+            raise InputError(reason) from error
+
+    @functools.cached_property
+    def info(self) -> InstallInfo:
+        environment = self._environment
+        try:
+            hello = await_replies([self._parent], IMPORT_TIMEOUT_S)
+        except ProcessFault as fault:
+            hello = {"error": f"cannot import TensorFlow: {fault}"}
+        if "error" in hello:
+            raise InputError(f"{environment.python} {hello['error']}")
+        gpus = []
+        if self._on_gpu:
+            gpus = ask([self._parent], {"do": "gpus"}, IMPORT_TIMEOUT_S)["gpus"]
+            if not gpus:
+                raise InputError(
+                    f"TensorFlow {hello['versions']['tensorflow']} sees no GPU. It needs a build "
+                    "with CUDA's libraries, such as the `gpu` extra installs, and a working driver."
+                )
+        forks = self._allow_fork and hello["can_fork"]
+        if not forks:
+            self._parent.stop()
+        tuning = tuning_variables()
+        # Two interpreters can hold the same packages, and yet one of them be edited.
+        place = "" if environment.managed else str(environment.python.parent)
+        build = short_hash(repr((hello["contents"], place, tuning)))[:6]
+        is_listed = environment.label.partition(" #")[0] == environment.release and not tuning
+        return InstallInfo(
+            label=environment.label,
+            release=environment.release or hello["versions"]["tensorflow"],
+            versions=hello["versions"],
+            start="fork" if forks else "fresh",
+            gpus=gpus,
+            cuda_build=hello["cuda_build"],
+            build=None if is_listed else build,
+            published=hello["published"] and not tuning and not is_listed,
+        )
+
+    def start_worker(self, worker: Probe) -> None:
+        if self.info.start == "fork":
+            worker.fork_from(self._parent, IMPORT_TIMEOUT_S)
+        else:
+            worker.spawn(self._environment.python, "worker", self._variables)
+        if error := await_replies([worker], IMPORT_TIMEOUT_S).get("error"):
+            raise ProcessFault("crashes", error)
+
+    @property
+    def is_broken(self) -> bool:
+        return self.info.start == "fork" and not self._parent.is_alive()
+
+    def close(self) -> None:
+        self._parent.stop()

@@ -1,0 +1,187 @@
+"""Starts probe processes, talks to them, and notices when they die, hang or run away."""
+
+import contextlib
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+from tfspeedup import paths
+from tfspeedup.environments.machine import total_memory
+from tfspeedup.observations import Failure, FailureKind
+from tfspeedup.probe.process.channel import Channel, Message
+
+POLL_S = 0.25
+MAX_OUTPUT_BYTES = 200_000_000
+MAX_MEMORY_SHARE = 0.75
+
+
+class ProcessFault(Exception):
+    def __init__(self, kind: FailureKind, reason: str) -> None:
+        super().__init__(reason)
+        self.failure = Failure(kind=kind, reason=reason)
+
+
+class Probe:
+    """One process running tfspeedup.probe."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._token = secrets.token_hex(16)
+        self._channel: Channel | None = None
+        self._exit_code: int | None = None
+        self._stdout, self._stderr = self.folder / "stdout", self.folder / "stderr"
+        self._stdout.touch()
+        self._stderr.touch()
+        self.address: Message = {
+            "port": self._listener.getsockname()[1],
+            "token": self._token,
+            "stdout": str(self._stdout),
+            "stderr": str(self._stderr),
+            "scratch": str(self.folder),
+        }
+
+    def spawn(self, python: Path, role: str, environment: dict[str, str]) -> None:
+        job = json.dumps({**self.address, "role": role})
+        with self._stdout.open("ab") as stdout, self._stderr.open("ab") as stderr:
+            child = subprocess.Popen(
+                [python, paths.PACKAGE / "probe" / "process" / "boot.py", job],
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                env=environment,
+                start_new_session=True,  # Ctrl-C goes to the host, which then cleans up
+            )
+
+        def reap() -> int:
+            child.communicate()
+            return child.returncode
+
+        self._adopt(child.pid, reap)
+
+    def fork_from(self, parent: "Probe", timeout: float) -> None:
+        def reap() -> int:
+            return ask([parent], {"do": "reap", "pid": self.process.pid}, timeout)["exit_code"]
+
+        self._adopt(ask([parent], {"do": "fork", **self.address}, timeout)["pid"], reap)
+
+    def _adopt(self, pid: int, reap: Callable[[], int]) -> None:
+        self.process = psutil.Process(pid)
+        self._reap = reap
+
+    def send(self, message: Message) -> None:
+        assert self._channel
+        try:
+            self._channel.send(message)
+        except OSError:
+            raise self._death() from None
+
+    def poll(self) -> Message | None:
+        """The next message, or None if the process is healthy but has sent none yet."""
+        try:
+            if self._channel is None:
+                self._accept()
+            if self._channel:
+                return self._channel.receive(POLL_S)
+        except TimeoutError:
+            pass
+        except (EOFError, ConnectionError):
+            raise self._death() from None
+        self._check_health()
+        return None
+
+    def _accept(self) -> None:
+        self._listener.settimeout(POLL_S)
+        channel = Channel(self._listener.accept()[0])
+        with contextlib.suppress(ValueError, EOFError):
+            if channel.receive(timeout=5) == {"token": self._token}:
+                self._channel = channel
+                self._listener.close()
+
+    def is_alive(self) -> bool:
+        try:
+            return self.process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    def _check_health(self) -> None:
+        if not self.is_alive():
+            raise self._death()
+        resident = 0
+        with contextlib.suppress(psutil.NoSuchProcess):  # the next poll reports it
+            resident = self.process.memory_info().rss
+        if resident > MAX_MEMORY_SHARE * total_memory():
+            raise ProcessFault("crashes", f"out of memory: stopped at {resident / 1e9:.1f} GB")
+        if self._stdout.stat().st_size + self._stderr.stat().st_size > MAX_OUTPUT_BYTES:
+            limit = MAX_OUTPUT_BYTES // 10**6
+            raise ProcessFault("crashes", f"stopped after printing more than {limit} MB")
+
+    def _death(self) -> ProcessFault:
+        # The socket closes a moment before the exit status is settled.
+        deadline = time.monotonic() + 1
+        while self.is_alive() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        code = self.stop()
+        how = f"exited with status {code}"
+        if code < 0:
+            how = f"was killed by {signal.Signals(-code).name}"
+            if -code == signal.SIGKILL:
+                how += ", perhaps for lack of memory"
+        return ProcessFault("crashes", f"its process {how}{self._last_words()}")
+
+    def _last_words(self) -> str:
+        lines = self._stderr.read_bytes()[-4000:].decode(errors="replace").splitlines()
+        fatal = [line for line in lines if "Check failed" in line or "Error:" in line]
+        return f": {fatal[-1].rpartition('] ')[2][:200]}" if fatal else ""
+
+    def kill(self) -> None:
+        if self._exit_code is None and hasattr(self, "process"):
+            with contextlib.suppress(ProcessLookupError, PermissionError, AttributeError):
+                os.killpg(self.process.pid, signal.SIGKILL)  # with all that it started
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.process.kill()
+
+    def stop(self) -> int:
+        """Kill it if it still runs, and return its exit code."""
+        self.kill()
+        if self._exit_code is None:
+            self._exit_code = -9
+            if hasattr(self, "process"):
+                with contextlib.suppress(ProcessFault):  # its parent has died too
+                    self._exit_code = self._reap()
+        self._listener.close()
+        if self._channel:
+            self._channel.close()
+        return self._exit_code
+
+
+def await_replies(probes: Sequence[Probe], timeout: float) -> Message:
+    """Wait for all, and return the first one's reply, or any reply that reports a failure."""
+    deadline = time.monotonic() + timeout
+    replies: dict[Probe, Message] = {}
+    while len(replies) < len(probes):
+        if time.monotonic() > deadline:
+            raise ProcessFault(
+                "timeout", f"no answer within {timeout:g} s; --timeout allows longer"
+            )
+        for probe in probes:
+            if probe not in replies and (reply := probe.poll()) is not None:
+                if "failure" in reply:
+                    return reply
+                replies[probe] = reply
+    return replies[probes[0]]
+
+
+def ask(probes: Sequence[Probe], request: Message, timeout: float) -> Message:
+    for probe in probes:
+        probe.send(request)
+    return await_replies(probes, timeout)

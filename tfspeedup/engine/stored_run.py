@@ -1,0 +1,85 @@
+"""The measurements of one command, saved as they grow, and taken up again after an interruption."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.session import Session, in_groups
+from tfspeedup.environments.environment import Environment, tuning_variables
+from tfspeedup.environments.machine import this_machine, usable_cores
+from tfspeedup.errors import MeasurementError
+from tfspeedup.files import short_hash
+from tfspeedup.observations import Footprint
+from tfspeedup.records import Command, InstallInfo
+from tfspeedup.store import Bookmark, RunFolder, new_run_id
+from tfspeedup.subjects import sources
+from tfspeedup.subjects.subject import Subject
+
+
+class StoredRun:
+    def __init__(
+        self,
+        session: Session,
+        subjects: Sequence[Subject],
+        environments: Sequence[Environment],
+        results: Path,
+        command: Command,
+        options: object,
+    ) -> None:
+        """It resumes a run only if all of these are the same, and no file that it used has changed.
+
+        Such a run is not still under way, since it would hold the session's cores.
+        """
+        self._session, self._environments, self._command = session, environments, command
+        self.installs: list[InstallInfo] = [
+            launcher.info
+            for group in in_groups(environments, session.max_launchers)
+            for launcher in session.launchers(group)
+        ]
+        where = environments, self.installs, tuning_variables(), usable_cores()
+        plan = short_hash(repr((subjects, where, session.settings, command, options)))
+        machine = this_machine().name
+        interrupted = RunFolder.interrupted(
+            results, machine, lambda b: b.plan == plan and not sources.changed_file(b.files)
+        )
+        self.is_resumed = interrupted is not None
+        self._folder, self._bookmark = interrupted or (
+            RunFolder(results, machine, new_run_id()),
+            Bookmark(plan=plan),
+        )
+        self.measurements = [self._measurement(subject) for subject in subjects]
+
+    def _measurement(self, subject: Subject) -> Measurement:
+        session, environments = self._session, self._environments
+        if record := self._folder.load(subject.title):
+            return Measurement(session, subject, environments, record)
+        return Measurement.new(session, subject, environments, self._folder.run, self._command)
+
+    def add(self, measurement: Measurement, footprints: Iterable[Footprint]) -> None:
+        """Save a case that has just been observed. The files that it used are part of it."""
+        if not measurement.subject.is_built_in:
+            files = sources.used_files(footprints)
+            self._bookmark.files = files | self._bookmark.files
+            version = sources.version_with_helpers(measurement.subject.version, files)
+            measurement.record.version = version
+        self._folder.mark_unfinished(self._bookmark)
+        self.save(measurement)
+
+    def save(self, measurement: Measurement) -> None:
+        if changed := sources.changed_file(self._bookmark.files):
+            raise MeasurementError(
+                f"{changed} changed while it was being measured, and samples of two versions "
+                "must not be pooled. Run the command again."
+            )
+        self._folder.save(measurement.subject.title, measurement.record)
+
+    def save_all(self) -> None:
+        for measurement in self.measurements:
+            self.save(measurement)
+
+    def discard_if_untimed(self) -> None:
+        if not any(measurement.record.rounds for measurement in self.measurements):
+            self._folder.discard()
+
+    def finish(self) -> None:
+        self._folder.finish()

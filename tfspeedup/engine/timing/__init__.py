@@ -1,0 +1,1 @@
+"""Rounds, in which the arms of each case take turns."""

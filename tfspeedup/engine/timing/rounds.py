@@ -1,0 +1,89 @@
+"""Runs one round over many cases, spreading each case's turns between the starts of the next.
+
+A speedup depends on what else the hardware is doing, which changes within a second. Turns that are
+spread over several seconds average that out, at no cost in time.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.session import LAUNCHER_BYTES, Session, in_groups
+from tfspeedup.engine.timing.heat import Heat
+from tfspeedup.engine.worker import Worker
+from tfspeedup.records import Arm
+
+# A heat takes its fewest turns in this many instalments.
+INSTALMENTS = 3
+
+
+def run_round(
+    work: Mapping[Measurement, Sequence[Arm]], on_measured: Callable[[Measurement], None]
+) -> None:
+    """Add one sample to each of these arms, which share a session."""
+    session = next(iter(work)).session
+    environments = list(dict.fromkeys(e for measurement in work for e in measurement.environments))
+    largest = max(sum(arm.private_bytes for arm in arms) for arms in work.values())
+    room = session.memory_budget // (largest // len(environments) + LAUNCHER_BYTES // 2)
+    groups = in_groups(environments, max(2, min(room, session.max_launchers)))
+
+    def finish(measurement: Measurement) -> None:
+        measurement.record.rounds += 1
+        on_measured(measurement)
+
+    for number, group in enumerate(groups):
+        heats = {
+            m: [a for e in group for a in arms if a.is_timed and m.environment_of(a) == e]
+            for m, arms in work.items()
+        }
+        session.launchers(
+            [session.adapted(m.subject, m.environment_of(a)) for m in heats for a in heats[m]]
+        )
+        with _LiveHeats(session, finish if group is groups[-1] else None) as live:
+            for measurement, arms in heats.items():
+                workers = [Worker(measurement, arm) for arm in arms]
+                live.add(measurement, Heat(workers, measurement.record.rounds, number))
+            live.drain()
+
+
+class _LiveHeats:
+    def __init__(self, session: Session, finish: Callable[[Measurement], None] | None) -> None:
+        self._session = session
+        self._finish = finish
+        self._heats: dict[Heat, Measurement] = {}
+        self._starting: Heat | None = None
+
+    def __enter__(self) -> "_LiveHeats":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for heat in filter(None, [*self._heats, self._starting]):
+            heat.close()
+
+    def add(self, measurement: Measurement, heat: Heat) -> None:
+        on_gpu = self._session.settings.device == "gpu"
+        # A card's memory is scarce, so there only one case is alive at a time.
+        budget = -1 if on_gpu else self._session.memory_budget // 2
+        while self._heats and sum(h.bytes_needed for h in [*self._heats, heat]) > budget:
+            self._take_turns()
+        self._starting = heat
+        for _ in heat.start(on_gpu):
+            self._take_turns()
+        self._heats[heat] = measurement
+
+    def drain(self) -> None:
+        while self._heats:
+            self._take_turns()
+
+    def _take_turns(self) -> None:
+        settings = self._session.settings
+        for heat, measurement in list(self._heats.items()):
+            for _ in range(math.ceil(heat.turns / INSTALMENTS)):
+                if heat.wants_turn(settings):
+                    heat.take_turn()
+            if not heat.wants_turn(settings):
+                heat.collect()
+                heat.close()
+                del self._heats[heat]
+                if self._finish:
+                    self._finish(measurement)

@@ -1,0 +1,1 @@
+"""Where a subject runs: a TensorFlow install, its variables, and this machine."""

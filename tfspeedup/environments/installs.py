@@ -1,0 +1,110 @@
+"""The cache of virtual environments, each made once with uv."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import uv
+
+from tfspeedup import paths
+from tfspeedup.errors import InputError, Notify
+
+# Written last, so an interrupted install lacks it.
+COMPLETE_MARKER = "tfspeedup-complete"
+OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+class UvError(Exception):
+    """The end of what uv said."""
+
+
+@dataclass(frozen=True)
+class CachedInstall:
+    name: str
+    folder: Path
+    complete: bool
+
+    def size_bytes(self) -> int:
+        return sum(path.lstat().st_size for path in self.folder.rglob("*"))
+
+
+def python_in(environment: Path) -> Path:
+    return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+
+def _installs_folder() -> Path:
+    return paths.cache() / "installs"
+
+
+def _lock() -> filelock.BaseFileLock:
+    return filelock.FileLock(_installs_folder() / "lock")
+
+
+def run_uv(*arguments: str | Path) -> str:
+    """With the user's own settings, such as a mirror, but not those of the current project."""
+    folder = _installs_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "uv.toml").touch()  # ends uv's search, should the cache be inside a project
+    done = subprocess.run(
+        [uv.find_uv_bin(), "--color", "never", *arguments],
+        cwd=folder,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode:
+        raise UvError(done.stderr.strip()[-1500:])
+    return done.stdout
+
+
+def cached_python(name: str, what: str, make: Callable[[Path], None], notify: Notify) -> Path:
+    """The interpreter of the install with this name. `make` fills its folder the first time."""
+    folder = _installs_folder() / name
+    if not _is_complete(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        notify(f"Installing {what} into the cache; this happens once.")
+        with _lock():
+            if not _is_complete(folder):  # another run may have installed it while this one waited
+                _make_afresh(folder, what, make)
+    return python_in(folder)
+
+
+def _make_afresh(folder: Path, what: str, make: Callable[[Path], None]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        make(folder)
+        (folder / COMPLETE_MARKER).touch()
+    except UvError as error:
+        raise InputError(f"Could not install {what}:\n{error}") from error
+    finally:
+        if not _is_complete(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def install(name: str, pip_arguments: list[str], notify: Notify, python: str = OWN_PYTHON) -> Path:
+    def make(folder: Path) -> None:
+        base = sys.executable if python == OWN_PYTHON else python
+        run_uv("venv", "--no-project", "--python", base, folder)
+        # Bytecode halves the time that every worker's import takes.
+        run_uv("pip", "install", "--python", folder, "--compile-bytecode", *pip_arguments)
+
+    return cached_python(f"{name}-py{python}", pip_arguments[0], make, notify)
+
+
+def _is_complete(folder: Path) -> bool:
+    return (folder / COMPLETE_MARKER).exists() and python_in(folder).exists()
+
+
+def cached_installs() -> list[CachedInstall]:
+    folders = sorted(path for path in _installs_folder().glob("*") if path.is_dir())
+    return [CachedInstall(folder.name, folder, _is_complete(folder)) for folder in folders]
+
+
+def remove_install(install: CachedInstall) -> None:
+    with _lock():
+        (install.folder / COMPLETE_MARKER).unlink(missing_ok=True)
+        shutil.rmtree(install.folder)

@@ -1,0 +1,136 @@
+"""Turns each SPEC on a command line into an environment, installing it if need be."""
+
+import datetime
+import hashlib
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from tfspeedup.environments.environment import Environment
+from tfspeedup.environments.installs import OWN_PYTHON, install, python_in
+from tfspeedup.environments.releases import (
+    Release,
+    find_release,
+    listed_releases,
+    matching_release,
+    shared_python,
+)
+from tfspeedup.errors import InputError, Notify
+from tfspeedup.files import short_hash
+
+# A release gets the dependencies of its day: today's Keras would change what 2.16 means.
+DEPENDENCY_WINDOW = datetime.timedelta(days=7)
+HAS_TENSORFLOW = "import importlib.util as u; raise SystemExit(not u.find_spec('tensorflow'))"
+
+
+def resolve_environments(
+    specs: Sequence[str | None], device: str, notify: Notify
+) -> list[Environment]:
+    """Those that are installed here share one version of Python, if any suits them all."""
+    releases = [release for spec in specs if (release := _named_release(spec)) and not release.spec]
+    for release in releases:
+        release.requirement(device)  # refuse before anything is downloaded
+    python = shared_python(releases, OWN_PYTHON)
+    return _numbered([_resolve(spec, device, python, notify) for spec in specs])
+
+
+def resolve_environment(spec: str | None, device: str, notify: Notify) -> Environment:
+    return resolve_environments([spec], device, notify)[0]
+
+
+def _numbered(environments: list[Environment]) -> list[Environment]:
+    """Labels that repeat get numbers, as when a release is compared with itself."""
+    labels = [environment.label for environment in environments]
+    return [
+        replace(environment, label=f"{label} #{labels[: i + 1].count(label)}")
+        if labels.count(label) > 1
+        else environment
+        for i, (label, environment) in enumerate(zip(labels, environments, strict=True))
+    ]
+
+
+def _named_release(spec: str | None) -> Release | None:
+    if spec and (matching_release(spec) or re.fullmatch(r"\d+(\.\w+)+", spec)):
+        return find_release(spec)
+    return None
+
+
+def _resolve(spec: str | None, device: str, python: str | None, notify: Notify) -> Environment:
+    if spec is None:
+        return _default(device, notify)
+    release = _named_release(spec)
+    if release is None:
+        return _unlisted(spec, python or OWN_PYTHON, notify)
+    if release.spec:
+        stand_in = _unlisted(release.spec, python or OWN_PYTHON, notify)
+        return replace(stand_in, label=release.version, release=release.version)
+    cutoff = (release.date + DEPENDENCY_WINDOW).isoformat()
+    interpreter = install(
+        f"{release.version}-{'gpu' if device == 'gpu' else 'cpu'}",
+        [release.requirement(device), "--exclude-newer", cutoff],
+        notify,
+        python or shared_python([release], OWN_PYTHON) or OWN_PYTHON,
+    )
+    return Environment(release.version, interpreter, release.version)
+
+
+def _default(device: str, notify: Notify) -> Environment:
+    """The TensorFlow beside tfspeedup, or the active environment's, or the newest release."""
+    if importlib.util.find_spec("tensorflow"):
+        return Environment("installed", Path(sys.executable), managed=False)
+    for python in dict.fromkeys(_active_pythons()):
+        # Isolated, so that a folder called tensorflow in the current one does not count.
+        flags = ["-c", f"import sys; del sys.path[0]; {HAS_TENSORFLOW}"]
+        if subprocess.run([python, *flags], capture_output=True).returncode == 0:
+            notify(f"Measuring the TensorFlow of the active environment, {python}.")
+            return Environment("installed", python, managed=False)
+    newest = listed_releases()[-1].version
+    notify(
+        "No TensorFlow is installed beside tfspeedup or in the active environment: "
+        f"using {newest} from the cache."
+    )
+    return resolve_environment(newest, device, notify)
+
+
+def _active_pythons() -> Iterator[Path]:
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if os.environ.get(name) and python_in(Path(os.environ[name])).is_file():
+            yield python_in(Path(os.environ[name]))
+            return
+    if found := shutil.which("python") or shutil.which("python3"):
+        yield Path(found)
+
+
+def _unlisted(spec: str, python: str, notify: Notify) -> Environment:
+    path = Path(spec).expanduser().absolute()
+    if path.suffix == ".whl" and path.is_file():
+        with path.open("rb") as wheel:
+            digest = hashlib.file_digest(wheel, "sha256").hexdigest()
+        name = f"{path.stem}-{digest[:8]}"
+        return Environment(path.stem, install(name, [str(path)], notify, python))
+    on_path = re.fullmatch(r"python[\d.]*", spec) and shutil.which(spec)
+    for interpreter in (path, python_in(path), Path(on_path or path)):
+        if interpreter.is_file():
+            return Environment("interpreter", interpreter, managed=False)
+    try:
+        requirement = None if path.suffix == ".whl" else Requirement(spec)
+    except InvalidRequirement:
+        requirement = None
+    if requirement is None:
+        raise InputError(
+            f"{spec} is not a release, a pip requirement, an existing wheel or an interpreter."
+        )
+    # An open requirement such as tf-nightly means something new each day.
+    pinned = any(s.operator == "==" and "*" not in s.version for s in requirement.specifier)
+    day = "" if pinned else f"-{datetime.date.today()}"
+    name = f"{requirement.name}-{short_hash(spec)[:8]}{day}"
+    label = f"{requirement.name}{requirement.specifier}"
+    return Environment(label, install(name, [spec], notify, python))

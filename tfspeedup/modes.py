@@ -1,0 +1,29 @@
+"""The ways to run a function, for the host and for workers. Names combine with "+"."""
+
+from __future__ import annotations
+
+from typing import Any
+
+# The options that each gives to tf.function. Workloads may ask for these.
+WORKLOAD_MODES: dict[str, dict[str, Any]] = {
+    "eager": {},
+    "graph": {},
+    "xla": {"jit_compile": True},
+    "signature": {},
+    "relaxed": {"reduce_retracing": True},
+    "concrete": {},
+    "no_autograph": {"autograph": False},
+    "forced_eager": {},
+}
+# These rewrite the calls, and only `check` asks for them.
+REMEDY_MODES: dict[str, dict[str, Any]] = {"tensors": {}, "float_tensors": {}}
+DEFAULT_MODES = ("eager", "graph", "xla")
+
+
+def function_options(mode: str) -> dict[str, Any]:
+    known = {**WORKLOAD_MODES, **REMEDY_MODES}
+    return {name: value for part in mode.split("+") for name, value in known[part].items()}
+
+
+def runs_a_graph(mode: str) -> bool:
+    return mode not in ("eager", "forced_eager")

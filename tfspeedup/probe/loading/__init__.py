@@ -1,0 +1,1 @@
+"""Loads a subject, reads its calls, and decorates it for a mode."""

@@ -1,0 +1,42 @@
+"""Notices variables that a subject sets for TensorFlow, which this process has already imported."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import os
+from collections.abc import Collection, Iterator
+from typing import Any
+
+READ_THEM_ON_IMPORT = ("tensorflow", "keras", "tf_keras")
+
+
+class NeedsVariables(BaseException):
+    """The subject must be loaded in a process that had these from its start. None unsets."""
+
+    def __init__(self, variables: dict[str, str | None]) -> None:
+        self.variables = variables
+
+
+@contextlib.contextmanager
+def stopping_at_new_variables(ignored: Collection[str]) -> Iterator[None]:
+    """Raises NeedsVariables where the subject would first have imported TensorFlow."""
+    before, original = dict(os.environ), builtins.__import__
+
+    def check() -> None:
+        builtins.__import__ = original
+        names = sorted({*before, *os.environ} - set(ignored))
+        if changed := {n: os.environ.get(n) for n in names if os.environ.get(n) != before.get(n)}:
+            raise NeedsVariables(changed)
+
+    def watching(name: str, *args: Any, **kwargs: Any) -> Any:
+        if builtins.__import__ is watching and name.partition(".")[0] in READ_THEM_ON_IMPORT:
+            check()
+        return original(name, *args, **kwargs)
+
+    builtins.__import__ = watching
+    try:
+        yield
+    finally:
+        if builtins.__import__ is watching:  # it may have used importlib
+            check()

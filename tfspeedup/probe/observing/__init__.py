@@ -1,0 +1,1 @@
+"""Runs calls untimed, and notes their results, counts and effects."""

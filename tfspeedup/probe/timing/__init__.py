@@ -1,0 +1,1 @@
+"""Times calls. Nothing here may slow them."""

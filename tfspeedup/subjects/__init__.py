@@ -1,0 +1,1 @@
+"""What is called, and with what: built-in workloads and users' functions."""
