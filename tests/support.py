@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import textwrap
+import zipfile
 
 from tfspeedup.commands.trials import try_arms
 from tfspeedup.engine.measurement import Measurement
@@ -48,6 +49,44 @@ def measure(session, environment, subject, rounds=0):
     try_arms(measurement)
     time_rounds([measurement], until_round(rounds), Progress())
     return measurement.record
+
+
+def wheel_of(folder, name, version, *needs):
+    """A wheel of one module, which holds its VERSION."""
+    folder.mkdir(exist_ok=True)
+    path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}.py", f"VERSION = {version!r}")
+        archive.writestr(
+            f"{info}/METADATA", "\n".join([*fields, *(f"Requires-Dist: {n}" for n in needs)])
+        )
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return path
+
+
+def repository(folder, *commits):
+    """A git repository on the branch main. Each commit maps file names to their text."""
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "init", "--initial-branch", "main")
+    for files in commits:
+        write_files(folder, files)
+        git(folder, "add", "--all")
+        git(folder, "commit", "--message", "Change")
+    return folder
+
+
+def git(folder, *arguments):
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    command = ["git", "-C", folder, *author, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
 
 
 def synthetic_record(

@@ -1,17 +1,19 @@
 """Real asv, on a copy of the project's top level."""
 
+import importlib
 import json
 import re
 import shutil
 import sys
 
 import pytest
-from support import cli, store, synthetic_record
+from support import cli, store, synthetic_record, write_files
 
 from tfspeedup import paths
 from tfspeedup.asv.plugin import ReleaseHistory
 from tfspeedup.stats.estimates import sample_value
 from tfspeedup.store import read_records
+from tfspeedup.subjects.catalogue import workloads
 
 
 @pytest.fixture
@@ -31,6 +33,37 @@ def test_releases_are_ranges_of_commits():
 
 def test_asv_check(asv):
     assert "No problems found" in asv("check")
+
+
+def test_every_workload_has_its_class():
+    for name, workload in workloads().items():
+        found = getattr(importlib.import_module(f"benchmarks.{workload.family}"), name)
+        assert (found.workload, " ".join(found.__doc__.split())) == (name, workload.question)
+
+
+@pytest.mark.slow
+def test_a_dry_run_and_a_profile_store_nothing(asv, tmp_path):
+    asv("run", "2.22.0^!", "--dry-run", "-b", "one_device_step.track_trace_count")
+    profile = asv("profile", "distribute.one_device_step.track_steady_state", "2.22.0")
+    assert "quick_execute" in profile
+    assert read_records(tmp_path / "results") == []
+
+
+@pytest.mark.slow
+def test_asv_tracks_a_users_suite(asv, tmp_path):
+    own = """
+        from tfspeedup.asv.benchmark import WorkloadBenchmark
+        class Mine(WorkloadBenchmark):
+            suite, workload = "../suite.py", "doubling"
+    """
+    suite = """
+        from tfspeedup import Case, workload
+        @workload(modes=["eager", "graph"])
+        def doubling(): return Case(lambda n: 2 * n, [1, 2, 3])
+    """
+    write_files(tmp_path, {"benchmarks/own.py": own, "suite.py": suite})
+    output = asv("run", "2.22.0^!", "-b", "Mine.track_trace_count")
+    assert re.search(r"graph +3 ", output), output
 
 
 def test_asv_shows_what_tfspeedup_measured(asv, tmp_path):

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,7 @@ from tfspeedup.cli.options import writable
 from tfspeedup.environments.releases import listed_releases
 from tfspeedup.errors import InputError
 from tfspeedup.files import slug, write_file
-from tfspeedup.store import read_records
+from tfspeedup.store import read_record, read_records
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,8 @@ from tfspeedup.store import read_records
         (["check", "brokn.py:f"], "Did you mean broken.py?"),
         (["check", "broken.py"], "names no function"),
         (["check", "huge.py:f"], "limit of 5 MB"),
+        (["compare", "git:main", "git:."], "Name what to measure"),
+        (["run", "bool_flag", "--tf", "git:main"], "only `compare` takes"),
         (["report"], "no results"),
     ],
 )
@@ -68,6 +71,30 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*record\.json"):
         write_file(tmp_path / "record.json", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_link_and_a_pipe_are_written_through(tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    write_file(tmp_path / "link", "text")
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    write_file(tmp_path / "pipe", "text")
+    assert ((tmp_path / "real").read_text(), os.read(reader, 9)) == ("text", b"text")
+    os.close(reader)
+
+
+def test_hidden_copies_do_not_stop_the_reader(tmp_path):
+    (path,) = store(tmp_path, synthetic_record()).rglob("*.json")
+    path.with_name("._x.json").write_bytes(b"\0\5")
+    path.with_name(".#x.json").symlink_to("someone@somewhere")
+    assert len(read_records(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("format_1").iterdir()))
+def test_a_record_of_format_1_opens_whole(path):
+    record = read_record(path)
+    assert record.model_dump(mode="json", exclude_unset=True) == json.loads(path.read_bytes())
+    assert [install.identity for install in record.installs] == ["2.22.0"]
 
 
 def test_a_read_only_folder_is_refused_before_measuring(tmp_path, monkeypatch):

@@ -93,8 +93,10 @@ def workers_of(host):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_leaves_no_orphan_and_no_damage(tmp_path, stop):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_leaves_no_orphan_and_no_damage(tmp_path, stop, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     host, _ = start_run(tmp_path)
     wait_until(lambda: read_records(tmp_path))
     workers = wait_until(lambda: workers_of(host))
@@ -105,6 +107,7 @@ def test_a_signal_leaves_no_orphan_and_no_damage(tmp_path, stop):
     if stop != signal.SIGKILL:
         assert (host.returncode, "Traceback" in output) == (3, False)
         assert f"Interrupted by {stop.name}" in output
+        assert list((tmp_path / "temporary").iterdir()) == []
 
 
 @pytest.mark.slow

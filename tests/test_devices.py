@@ -1,11 +1,14 @@
 """The GPU's path, as far as a second logical CPU can take it."""
 
+from dataclasses import replace
+
 import pytest
-from support import cli
+from support import cli, measure, program
 
 from tfspeedup.commands.device_check import verify_device
 from tfspeedup.engine.progress import Progress
-from tfspeedup.engine.session import Settings
+from tfspeedup.engine.session import Settings, open_session
+from tfspeedup.subjects.functions import function_subject
 
 
 def test_placement_is_verified_on_a_second_logical_cpu():
@@ -14,6 +17,23 @@ def test_placement_is_verified_on_a_second_logical_cpu():
     assert [passed for passed, _ in placement] == [True] * 4
     assert "on CPU:0, not on cpu:1" in placement[-1][1]
     assert "of a call that fetches its result" in clock
+
+
+def test_the_clock_waits_for_queued_work(environment, tmp_path):
+    """Here a call only queues its work, and it is done while the device is being waited for."""
+    source = """
+        queued = []
+        def step(x):
+            queued.append(0.002)
+            return x + 1
+        def finish_queued():
+            while queued: time.sleep(queued.pop())
+        tf.test.experimental.sync_devices = finish_queued
+    """
+    subject = replace(function_subject(program(tmp_path, source)), modes_by_form={None: ["eager"]})
+    with open_session(Settings(device="cpu:1", span_s=0, turns_budget_s=0), print) as session:
+        (sample,) = measure(session, environment, subject, 1).arms[0].samples
+    assert min(sample.first_call_s, sample.first_pass_s, *sample.blocks) >= 0.002
 
 
 @pytest.mark.parametrize("arguments", [["run", "--device", "gpu"], ["verify-gpu"]])

@@ -4,7 +4,7 @@ import dataclasses
 import os
 
 import pytest
-from support import measure, program
+from support import measure, program, write_files
 
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.processes import probe_process
@@ -125,6 +125,48 @@ def test_a_lost_worker_ends_its_whole_arm(session, environment):
 def test_a_bad_program_is_named(session, environment, tmp_path, source, message):
     with pytest.raises(InputError, match=message):
         measure(session, environment, function_subject(program(tmp_path, source)))
+
+
+def test_a_py_function_may_call_a_tf_function(session, environment, tmp_path):
+    source = """
+        inner = tf.function(lambda x: tf.linalg.inv(tf.eye(40) * (x[0] + 1)))
+        def step(x): return tf.py_function(inner, [x], tf.float32)
+    """
+    record = measure(session, environment, graph_only(program(tmp_path, source)), 1)
+    assert [(arm.status, len(arm.samples)) for arm in record.arms] == [("ok", 1)] * 2
+
+
+def test_variables_that_are_set_before_the_import_take_effect(session, environment, tmp_path):
+    source = """
+        import os
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+        import tensorflow as tf
+        at_start = open("/proc/self/environ").read()
+        def step(x):
+            assert "TF_ENABLE_ONEDNN_OPTS=0" in at_start
+            return x
+        inputs = [tf.ones(1)]
+    """
+    write_files(tmp_path, {"own.py": source})
+    record = measure(session, environment, graph_only(f"{tmp_path}/own.py:step"))
+    assert [(a.status, a.variables) for a in record.arms] == [("ok", ["TF_ENABLE_ONEDNN_OPTS"])] * 2
+
+
+def test_an_eager_arm_says_that_it_calls_a_decorated_helper(session, environment, tmp_path):
+    source = "@tf.function\ndef helper(x): return x + 1\ndef step(x): return helper(x)"
+    record = measure(session, environment, graph_only(program(tmp_path, source)), 2)
+    assert "it calls helper, which runs as a graph" in summarise(record, record.arms[0]).caveats[0]
+
+
+def test_a_built_in_workload_must_stay_finite(session, environment, tmp_path):
+    source = """
+        v = tf.Variable(1.0)
+        def step(x): return v.assign(v * {})
+    """
+    for growth, reason in ((1e30, "is not finite"), (100, "stopped being finite")):
+        subject = graph_only(program(tmp_path, source.format(growth)))
+        record = measure(session, environment, dataclasses.replace(subject, origin=None), 1)
+        assert reason in record.arms[0].reason
 
 
 def test_a_file_as_people_save_it_equals_a_clean_one(session, environment, tmp_path):

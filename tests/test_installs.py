@@ -1,4 +1,5 @@
 import os
+import platform
 import subprocess
 import sys
 import zipfile
@@ -6,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import uv
-from support import cli, program
+from support import cli, program, wheel_of
 
 from tfspeedup import paths
 from tfspeedup.environments.installs import COMPLETE_MARKER, cached_installs
@@ -18,18 +19,7 @@ from tfspeedup.errors import InputError
 def wheel(tmp_path, monkeypatch):
     """A tiny wheel, and an empty cache."""
     monkeypatch.setenv("TFSPEEDUP_CACHE", str(tmp_path / "my caché"))
-    path = tmp_path / "tiny-1.0-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("tiny.py", "")
-        archive.writestr(
-            "tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n"
-        )
-        archive.writestr(
-            "tiny-1.0.dist-info/WHEEL",
-            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        )
-        archive.writestr("tiny-1.0.dist-info/RECORD", "")
-    return str(path)
+    return str(wheel_of(tmp_path, "tiny", "1.0"))
 
 
 def test_two_runs_share_one_install(wheel):
@@ -56,6 +46,35 @@ def test_a_failed_install_leaves_nothing(wheel):
     with pytest.raises(InputError, match="Could not install"):
         resolve_environment(wheel, "cpu", print)
     assert cached_installs() == []
+
+
+def test_uv_settings_in_the_current_folder_do_not_reach_the_cache(wheel, tmp_path, monkeypatch):
+    (tmp_path / "uv.toml").write_text('required-version = "==0.0.1"')
+    monkeypatch.chdir(tmp_path)
+    assert resolve_environment(wheel, "cpu", print).python.exists()
+
+
+@pytest.mark.parametrize(
+    ("system", "spec", "device", "message"),
+    [
+        ("Linux x86_64", "2.14", "gpu", "cannot be installed for a GPU"),
+        ("Darwin x86_64", "2.22", "cpu", "no wheel for macOS on x86_64"),
+    ],
+)
+def test_an_install_that_cannot_work_is_not_tried(
+    wheel, monkeypatch, system, spec, device, message
+):
+    monkeypatch.setattr(platform, "system", lambda: system.split()[0])
+    monkeypatch.setattr(platform, "machine", lambda: system.split()[1])
+    with pytest.raises(InputError, match=message):
+        resolve_environment(spec, device, print)
+    assert not paths.cache().exists()
+
+
+def test_an_isolated_tfspeedup_measures_the_active_environment(environment, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", str(environment.python.parents[1]))
+    found = resolve_environment(None, "cpu", print)
+    assert (found.label, found.python) == ("installed", environment.python)
 
 
 def run_uv(*arguments):

@@ -7,6 +7,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfspeedup.errors import InputError
+
 
 def short_hash(content: str | bytes) -> str:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
@@ -24,6 +26,14 @@ def visible_files(folder: Path, pattern: str) -> Iterator[Path]:
     for path in sorted(folder.glob(pattern)):
         if not any(part.startswith(".") for part in path.relative_to(folder).parts):
             yield path
+
+
+def require_writable(path: Path) -> Path:
+    """Refuse before measuring, rather than lose the output afterwards."""
+    folder = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if not os.access(folder, os.W_OK) or (folder != path and not folder.is_dir()):
+        raise InputError(f"Cannot write to {path}: {folder} is not a writable folder.")
+    return path
 
 
 def write_file(path: Path, text: str) -> None:

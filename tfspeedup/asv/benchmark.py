@@ -1,14 +1,18 @@
 """What asv tracks for a workload. All timing is the engine's."""
 
 import abc
+import inspect
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from tfspeedup.asv.naming import METRIC_OF_BENCHMARK, parameter_grid
 from tfspeedup.asv.samples import NotApplicable, SampleReader
+from tfspeedup.errors import InputError, did_you_mean
 from tfspeedup.subjects.catalogue import Workload, workloads
+from tfspeedup.subjects.suites import required_suite
 
 # Each round gives a sample from a new process, and the first gives two. asv's test is unpaired, so
 # it needs many samples to see a change through the machine's drift (docs/validation.md).
@@ -30,6 +34,10 @@ class WorkloadBenchmark(abc.ABC):
     param_names: list[str]
     params: list[list[object]]
     version: str
+    suite: str | None = None
+    """Your own file or folder of workloads, relative to the file of the subclass."""
+    extras: Sequence[str] = ()
+    """As --with. Paths are relative to asv.conf.json."""
     timeout = 1800  # the first benchmark of a case may install TensorFlow, and runs every arm
 
     @property
@@ -39,14 +47,19 @@ class WorkloadBenchmark(abc.ABC):
 
     def __init_subclass__(cls) -> None:
         if isinstance(cls.workload, str):
-            found = cls._catalogue()[cls.workload]
+            catalogue = cls._catalogue()
+            if not (found := catalogue.get(cls.workload)):
+                hint = did_you_mean(cls.workload, catalogue)
+                raise InputError(f"{cls.__name__}: there is no workload {cls.workload}.{hint}")
             grid = parameter_grid(found, sweep=os.environ.get("TFSPEEDUP_SWEEP") == "1")
             cls.param_names, cls.params = list(grid), [list(values) for values in grid.values()]
             cls.version = found.version
 
     @classmethod
     def _catalogue(cls) -> dict[str, Workload]:
-        return workloads()
+        if cls.suite is None:
+            return workloads()
+        return required_suite(Path(inspect.getfile(cls)).parent / cls.suite)
 
     def setup(self, *values: Any) -> None:
         chosen, catalogue = dict(zip(self.param_names, values, strict=True)), self._catalogue()
@@ -55,7 +68,7 @@ class WorkloadBenchmark(abc.ABC):
         others = [w.subject(params) for w in catalogue.values() for params in w.all_params]
         arm = chosen.get("form"), chosen["mode"], chosen["device"]
         try:
-            self.reader = SampleReader(subject, *arm, others)
+            self.reader = SampleReader(subject, *arm, others, self.extras)
         except NotApplicable as reason:
             raise NotImplementedError(str(reason)) from None  # asv's way to skip
         _profile_in_a_worker(self.reader)

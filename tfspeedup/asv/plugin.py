@@ -1,19 +1,25 @@
 """Presents TensorFlow's releases to asv as its commits. asv.conf.json loads this module."""
 
+import atexit
+import contextlib
 import datetime
+import functools
 import os
 import sys
-import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from asv import machine, util
+from asv.commands.asv_profiling import Profile
+from asv.commands.run import Run
 from asv.console import log
 from asv.environment import Environment
 from asv.repo import NoSuchNameError, Repo
 
 from tfspeedup.asv.naming import ENVIRONMENT_TYPE, machine_fields
 from tfspeedup.asv.samples import RESULTS_VARIABLE, RUN_VARIABLE, SCRATCH_VARIABLE
+from tfspeedup.engine.session import scratch_folder
 from tfspeedup.environments.machine import this_machine
 from tfspeedup.environments.releases import find_release, listed_releases, matching_release
 from tfspeedup.environments.specs import resolve_environment
@@ -103,6 +109,7 @@ class CachedRelease(Environment):
 
     tool_name = ENVIRONMENT_TYPE
     matches_python_fallback = False
+    is_dry_run = False
 
     def __init__(self, conf: Any, python: str, requirements: Any, tagged_env_vars: Any) -> None:
         self._requirements: dict[str, str] = {}
@@ -127,11 +134,37 @@ class CachedRelease(Environment):
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
         environment = {**kwargs.pop("env", os.environ), **self._global_env_vars}
-        environment[RESULTS_VARIABLE] = str(self._results)
+        environment[SCRATCH_VARIABLE] = str(_scratch())
+        environment[RESULTS_VARIABLE] = str(_scratch() if self.is_dry_run else self._results)
         return util.check_output([sys.executable, *args], env=environment, **kwargs)
 
 
-_scratch = tempfile.TemporaryDirectory(prefix="tfspeedup-asv-")
+@functools.cache
+def _scratch() -> Path:
+    """It lasts until asv exits. If a signal ends asv, the next command removes it."""
+    held = contextlib.ExitStack()
+    atexit.register(held.close)
+    return held.enter_context(scratch_folder())
+
+
+def _noting_dry_runs(run: Callable[..., Any]) -> Any:
+    def noting(cls: Any, *arguments: Any, **options: Any) -> Any:
+        CachedRelease.is_dry_run = options.get("dry_run", False)
+        return run(*arguments, **options)
+
+    return classmethod(noting)
+
+
+def _profiling_in_workers(run: Callable[..., Any]) -> Any:
+    def profiling(cls: Any, conf: Any, benchmark: str | None, **options: Any) -> Any:
+        # Workers write the profile, so asv need not find an environment with its own Python.
+        util.env_py_is_sys_version = lambda python: True
+        CachedRelease.is_dry_run = True
+        # asv matches the whole name, which for these benchmarks ends in their parameters.
+        whole = benchmark if not benchmark or "(" in benchmark else rf"{benchmark}(\(.*)?"
+        return run(conf, whole, **options)
+
+    return classmethod(profiling)
 
 
 def _load_this_machine(cls: Any, machine_name: str | None = None, **unused: Any) -> Any:
@@ -146,5 +179,6 @@ def _load_this_machine(cls: Any, machine_name: str | None = None, **unused: Any)
 def setup() -> None:
     """asv calls this once per command. Its benchmark processes inherit the variables."""
     os.environ[RUN_VARIABLE] = new_run_id()
-    os.environ[SCRATCH_VARIABLE] = _scratch.name
+    Run.run = _noting_dry_runs(Run.run)
+    Profile.run = _profiling_in_workers(Profile.run)
     machine.Machine.load = classmethod(_load_this_machine)

@@ -44,14 +44,20 @@ class SampleReader:
     """One benchmark's view of one arm. `others` are the subjects that may share its rounds."""
 
     def __init__(
-        self, subject: Subject, form: str | None, mode: str, device: str, others: Sequence[Subject]
+        self,
+        subject: Subject,
+        form: str | None,
+        mode: str,
+        device: str,
+        others: Sequence[Subject],
+        extras: Sequence[str],
     ) -> None:
         if device == "gpu" and (reason := why_no_gpu()):
             raise NotApplicable(reason)
         if mode not in subject.modes_by_form[form]:
             raise NotApplicable(f"the form {form} is not measured in this mode")
         self._subject, self._form, self._mode, self._device = subject, form, mode, device
-        self._others = others
+        self._others, self._extras = others, extras
         self._release = os.environ.get("ASV_COMMIT")
         results = Path(os.environ.get(RESULTS_VARIABLE) or paths.default_results())
         self._folder = RunFolder(results, this_machine().name, os.environ[RUN_VARIABLE])
@@ -97,11 +103,13 @@ class SampleReader:
         return arm
 
     def _record_name(self, subject: Subject) -> str:
-        return f"{subject.title} {self._device} {self._release}"
+        own = f" {subject.origin} {self._extras}" if subject.origin or self._extras else ""
+        return f"{subject.title} {self._device} {self._release}{own}"
 
     @contextlib.contextmanager
     def _session(self) -> Iterator[tuple[Session, list[Environment]]]:
-        environments = [resolve_environment(self._release, self._device, print)]
+        with contextlib.chdir(os.environ.get("ASV_CONF_DIR", ".")):
+            environments = [resolve_environment(self._release, self._device, print, self._extras)]
         with open_session(
             Settings(device=self._device, rounds_per_parent=FIRST_ROUNDS), print
         ) as session:

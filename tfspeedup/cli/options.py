@@ -1,13 +1,12 @@
 """Arguments and options that several commands share."""
 
 import enum
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tfspeedup.errors import InputError
+from tfspeedup.files import require_writable
 
 
 class Device(enum.StrEnum):
@@ -16,12 +15,7 @@ class Device(enum.StrEnum):
 
 
 def writable(path: Path | None) -> Path | None:
-    """Refuse before measuring, rather than lose the output afterwards."""
-    if path is not None:
-        folder = next(place for place in (path, *path.absolute().parents) if place.exists())
-        if not os.access(folder, os.W_OK) or (folder != path and not folder.is_dir()):
-            raise InputError(f"Cannot write to {path}: {folder} is not a writable folder.")
-    return path
+    return path and require_writable(path)
 
 
 def output_file(flag: str, description: str) -> typer.models.OptionInfo:
@@ -33,6 +27,14 @@ SPEC_HELP = (
 )
 
 OneSpec = Annotated[str | None, typer.Option("--tf", metavar="SPEC", help=SPEC_HELP)]
+With = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with",
+        metavar="REQUIREMENT",
+        help="Add a package, a requirements file or a local project to TensorFlow. Repeat it.",
+    ),
+]
 Inputs = Annotated[
     str,
     typer.Option("--inputs", metavar="NAME", help="What gives the argument tuple of each call."),
@@ -41,7 +43,8 @@ Targets = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="TARGET",
-        help="A family, a workload, a glob, or FILE.py:FUNCTION. Default: the whole catalogue.",
+        help="A family, a workload, a glob, FILE.py:FUNCTION, or your own suite's file or folder. "
+        "Default: the whole catalogue.",
         show_default=False,
     ),
 ]

@@ -4,23 +4,17 @@ from typing import Annotated
 
 import typer
 
-from tfspeedup import paths
 from tfspeedup.cli import options
 from tfspeedup.cli.options import Device
 from tfspeedup.cli.progress import progress_bar
-from tfspeedup.commands.run import QUICK_ROUNDS, run_subjects
 from tfspeedup.engine.session import (
     DEFAULT_TIMEOUT_S,
-    QUICK_TURNS_BUDGET_S,
-    TURNS_BUDGET_S,
     Settings,
 )
-from tfspeedup.environments.specs import resolve_environments
 from tfspeedup.errors import EXIT_MEASUREMENT_FAILED
 from tfspeedup.records import FULL_ROUNDS
 from tfspeedup.report.terminal import make_console, print_results, say
-from tfspeedup.store import read_records
-from tfspeedup.subjects.selection import Shard, select_subjects
+from tfspeedup.subjects.functions import DEFAULT_INPUTS
 
 
 def run(
@@ -31,6 +25,8 @@ def run(
         list[str] | None,
         typer.Option(metavar="SPEC", help=f"{options.SPEC_HELP} Repeat it, and they take turns."),
     ] = None,
+    extras: options.With = None,
+    inputs: options.Inputs = DEFAULT_INPUTS,
     device: options.DeviceOption = Device.cpu,
     results: options.Results = None,
     shard: options.ShardOption = "1/1",
@@ -44,32 +40,35 @@ def run(
     timeout: options.Timeout = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Measure workloads, or your own function, eagerly, as a graph and under XLA."""
-    from tfspeedup.asv.export import export_to_asv
-    from tfspeedup.report.as_json import run_json, write_json
+    from tfspeedup.api import measuring
+    from tfspeedup.report.as_json import write_json
 
-    results = results or paths.default_results()
-    options.writable(results)
-    read_records(results)  # the export needs them all, so name a damaged one before measuring
-    budget = QUICK_TURNS_BUDGET_S if quick else TURNS_BUDGET_S
-    settings = Settings(device.value, not unpinned, not no_fork, timeout, turns_budget_s=budget)
-    cases = Shard.parse(shard).of(select_subjects(targets or [], quick, sweep))
-    records = []
-    if cases:
-        with progress_bar() as progress:
-            environments = resolve_environments(tf or [None], settings.device, progress.notify)
-            rounds = rounds or (QUICK_ROUNDS if quick else FULL_ROUNDS)
-            records = run_subjects(cases, environments, settings, rounds, results, progress)
+    with progress_bar() as progress:
+        result = measuring.run(
+            targets,
+            tf=tf,
+            extras=extras,
+            inputs=inputs,
+            quick=quick,
+            sweep=sweep,
+            rounds=rounds,
+            shard=shard,
+            results=results,
+            device=device.value,
+            pinned=not unpinned,
+            fork=not no_fork,
+            timeout_s=timeout,
+            progress=progress,
+        )
     if json:
-        write_json(json, run_json(records))
-    if not records:
-        say(make_console(), f"Shard {shard} has no case to measure.")
+        write_json(json, {"cases": result.cases})
+    console = make_console()
+    if not result.records:
+        say(console, f"Shard {shard} has no case to measure.")
         return
-    export_to_asv(read_records(results), results / "asv")
-    print_results(make_console(), records)
-    say(make_console(), f"Saved under {results}. `tfspeedup report` draws the plots and the site.")
-    arms = [arm for record in records for arm in record.arms]
-    if any(arm.status == "failed" or arm.has_unexpected_traces for arm in arms):
-        raise typer.Exit(EXIT_MEASUREMENT_FAILED)
+    print_results(console, result.records)
+    say(console, f"Saved under {result.folder}. `tfspeedup report` draws the plots and the site.")
+    raise typer.Exit(result.exit_status)
 
 
 def verify_gpu(tf: options.OneSpec = None) -> None:

@@ -12,16 +12,27 @@ from tfspeedup.errors import InputError, did_you_mean
 from tfspeedup.report.terminal import make_console, new_table, print_workloads, say
 from tfspeedup.stats import units
 from tfspeedup.store import read_records
-from tfspeedup.subjects.catalogue import workloads
+from tfspeedup.subjects.catalogue import Workload, workloads
+from tfspeedup.subjects.selection import target_workloads
 
 
-def list_workloads(json: options.JsonFile = None) -> None:
-    """List the built-in workloads, and the question that each answers."""
-    print_workloads(make_console(), workloads().values())
+def _workloads_of(targets: list[str] | None) -> list[Workload]:
+    found: list[Workload] = []
+    for target in targets or []:
+        if not (chosen := target_workloads(target)):
+            raise InputError(f"{target} is no workload, family or suite.")
+        found += [workload for workload in chosen if workload not in found]
+    return found or list(workloads().values())
+
+
+def list_workloads(targets: options.Targets = None, json: options.JsonFile = None) -> None:
+    """List the built-in workloads or your own, and the question that each answers."""
+    found = _workloads_of(targets)
     if json:
         from tfspeedup.report.as_json import list_json, write_json
 
-        write_json(json, list_json(workloads().values()))
+        write_json(json, list_json(found))
+    print_workloads(make_console(), found)
 
 
 def report(

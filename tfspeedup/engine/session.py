@@ -18,6 +18,8 @@ from tfspeedup.environments.machine import free_memory, usable_cores, why_no_gpu
 from tfspeedup.errors import InputError, Notify
 from tfspeedup.subjects.subject import Subject
 
+# "cpu:1" is a second logical CPU, on which the path of a GPU can be tested.
+DEVICES = ("cpu", "gpu", "cpu:1")
 DEFAULT_TIMEOUT_S = 120.0
 TURNS_BUDGET_S = 0.4
 QUICK_TURNS_BUDGET_S = 0.15
@@ -46,6 +48,8 @@ class Settings:
         return self.device, self.pinned, self.fork
 
     def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise InputError(f"The device is cpu or gpu, not {self.device}.")
         if self.device == "gpu" and (reason := why_no_gpu()):
             raise InputError(f"Cannot measure on a GPU: {reason}.")
 

@@ -58,7 +58,12 @@ class StoredRun:
     def add(self, measurement: Measurement, footprints: Iterable[Footprint]) -> None:
         """Save a case that has just been observed. The files that it used are part of it."""
         if not measurement.subject.is_built_in:
-            files = sources.used_files(footprints)
+            copies = [e.tree for e in self._environments if e.tree]  # known by their contents
+            files = {
+                name: digest
+                for name, digest in sources.used_files(footprints).items()
+                if not any(map(Path(name).is_relative_to, copies))
+            }
             self._bookmark.files = files | self._bookmark.files
             version = sources.version_with_helpers(measurement.subject.version, files)
             measurement.record.version = version

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import socket
+from pathlib import Path
 from typing import Any
 
 from tfspeedup.engine.measurement import Measurement
@@ -44,9 +45,10 @@ class Worker:
         is_adapted = environment != self._environment
         self.arm.variables = [name for name, _ in environment.variables] if is_adapted else []
         form = {"form": self.arm.form} if self.arm.form else {}
+        own_source = str(environment.relocated(Path(subject.source)))
         job = {
             "target": {
-                "source": subject.source,
+                "source": subject.source if subject.is_built_in else own_source,
                 "function": subject.function,
                 "inputs": subject.inputs,
                 "arguments": {**subject.params, **form},

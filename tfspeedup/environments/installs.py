@@ -1,8 +1,11 @@
 """The cache of virtual environments, each made once with uv."""
 
+import contextlib
+import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +18,9 @@ from tfspeedup.errors import InputError, Notify
 
 # Written last, so an interrupted install lacks it.
 COMPLETE_MARKER = "tfspeedup-complete"
+# What is made from a user's own project is outdated by their next edit, so it is not kept long.
+EXPIRING_PREFIX = "project"
+EXPIRY_S = 7 * 86400
 OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -44,7 +50,7 @@ def _lock() -> filelock.BaseFileLock:
     return filelock.FileLock(_installs_folder() / "lock")
 
 
-def run_uv(*arguments: str | Path) -> str:
+def run_uv(*arguments: str | Path, **variables: str) -> str:
     """With the user's own settings, such as a mirror, but not those of the current project."""
     folder = _installs_folder()
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,6 +58,7 @@ def run_uv(*arguments: str | Path) -> str:
     done = subprocess.run(
         [uv.find_uv_bin(), "--color", "never", *arguments],
         cwd=folder,
+        env={**os.environ, **variables},
         capture_output=True,
         encoding="utf-8",
         errors="replace",
@@ -59,6 +66,18 @@ def run_uv(*arguments: str | Path) -> str:
     if done.returncode:
         raise UvError(done.stderr.strip()[-1500:])
     return done.stdout
+
+
+def recent_folder(name: str) -> Path:
+    """A folder in the cache that lasts for as long as it is used."""
+    folder = paths.cache() / "recent" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    for other in [*folder.parent.iterdir(), *_installs_folder().glob(f"{EXPIRING_PREFIX}-*")]:
+        with contextlib.suppress(FileNotFoundError):  # another run has just removed it
+            if time.time() - other.stat().st_mtime > EXPIRY_S:
+                shutil.rmtree(other, ignore_errors=True)
+    return folder
 
 
 def cached_python(name: str, what: str, make: Callable[[Path], None], notify: Notify) -> Path:
@@ -70,6 +89,8 @@ def cached_python(name: str, what: str, make: Callable[[Path], None], notify: No
         with _lock():
             if not _is_complete(folder):  # another run may have installed it while this one waited
                 _make_afresh(folder, what, make)
+    if name.startswith(EXPIRING_PREFIX):
+        os.utime(folder)
     return python_in(folder)
 
 

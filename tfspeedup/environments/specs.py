@@ -16,6 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tfspeedup.environments.environment import Environment
 from tfspeedup.environments.installs import OWN_PYTHON, install, python_in
+from tfspeedup.environments.overlays import with_requirements
 from tfspeedup.environments.releases import (
     Release,
     find_release,
@@ -23,6 +24,7 @@ from tfspeedup.environments.releases import (
     matching_release,
     shared_python,
 )
+from tfspeedup.environments.revisions import is_revision
 from tfspeedup.errors import InputError, Notify
 from tfspeedup.files import short_hash
 
@@ -32,21 +34,24 @@ HAS_TENSORFLOW = "import importlib.util as u; raise SystemExit(not u.find_spec('
 
 
 def resolve_environments(
-    specs: Sequence[str | None], device: str, notify: Notify
+    specs: Sequence[str | None], device: str, notify: Notify, extras: Sequence[str] = ()
 ) -> list[Environment]:
     """Those that are installed here share one version of Python, if any suits them all."""
     releases = [release for spec in specs if (release := _named_release(spec)) and not release.spec]
     for release in releases:
         release.requirement(device)  # refuse before anything is downloaded
     python = shared_python(releases, OWN_PYTHON)
-    return _numbered([_resolve(spec, device, python, notify) for spec in specs])
+    bases = [_resolve(spec, device, python, notify) for spec in specs]
+    return numbered([with_requirements(base, extras, notify) for base in bases])
 
 
-def resolve_environment(spec: str | None, device: str, notify: Notify) -> Environment:
-    return resolve_environments([spec], device, notify)[0]
+def resolve_environment(
+    spec: str | None, device: str, notify: Notify, extras: Sequence[str] = ()
+) -> Environment:
+    return resolve_environments([spec], device, notify, extras)[0]
 
 
-def _numbered(environments: list[Environment]) -> list[Environment]:
+def numbered(environments: list[Environment]) -> list[Environment]:
     """Labels that repeat get numbers, as when a release is compared with itself."""
     labels = [environment.label for environment in environments]
     return [
@@ -66,6 +71,8 @@ def _named_release(spec: str | None) -> Release | None:
 def _resolve(spec: str | None, device: str, python: str | None, notify: Notify) -> Environment:
     if spec is None:
         return _default(device, notify)
+    if is_revision(spec):
+        raise InputError(f"{spec} is a revision, which only `compare` takes, as OLD or NEW.")
     release = _named_release(spec)
     if release is None:
         return _unlisted(spec, python or OWN_PYTHON, notify)

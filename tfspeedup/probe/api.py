@@ -34,6 +34,8 @@ class Case:
 
 
 def workload(
+    builder: Any = None,
+    /,
     *,
     forms: Sequence[str] = (),
     modes: Sequence[str] | Mapping[str, Sequence[str]] = DEFAULT_MODES,
@@ -49,4 +51,4 @@ def workload(
 
     The catalogue reads the options from the source without running it, so they must be literals.
     """
-    return lambda builder: builder
+    return builder or (lambda builder: builder)

@@ -1,14 +1,15 @@
-"""Lists the built-in workloads by reading their source, so that nothing imports TensorFlow."""
+"""Lists workloads by reading their source, so that nothing imports TensorFlow."""
 
 import ast
 import copy
 import functools
+import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tfspeedup import paths
-from tfspeedup.errors import InputError
+from tfspeedup.errors import InputError, did_you_mean
 from tfspeedup.files import short_hash, visible_files
 from tfspeedup.modes import WORKLOAD_MODES
 from tfspeedup.probe.api import workload as decorator
@@ -40,6 +41,8 @@ class Workload:
     replicas: int | str
     workers: int
     gpu: bool
+    origin: str | None = None
+    """Tells a user's workload from others of its name."""
 
     @property
     def forms(self) -> list[str]:
@@ -62,6 +65,7 @@ class Workload:
             source=str(self.path),
             function=self.name,
             modes_by_form=self.modes_by_form,
+            origin=self.origin,
             params=params,
             parallel=self.parallel,
             replicas=params[self.replicas] if isinstance(self.replicas, str) else self.replicas,
@@ -78,13 +82,17 @@ def family_rank(family: str) -> int:
 def workloads(folder: Path = paths.WORKLOADS) -> dict[str, Workload]:
     """A file `FAMILY.py` or `FAMILY_TOPIC.py` holds workloads; `_NAME.py` holds helpers."""
     files = sorted(visible_files(folder, "*.py"), key=lambda p: family_rank(p.stem.split("_")[0]))
+    return read_workloads(files)
+
+
+def read_workloads(files: list[Path]) -> dict[str, Workload]:
     parsed = {path: _parse(path) for path in files}
     shared = [n for path, (_, tree) in parsed.items() if path.name[0] == "_" for n in tree.body]
     found: dict[str, Workload] = {}
     for path, (text, tree) in parsed.items():
         definitions = _definitions([*shared, *tree.body])
         for node in tree.body:
-            if isinstance(node, ast.FunctionDef) and (call := _workload_decorator(node)):
+            if isinstance(node, ast.FunctionDef) and (call := _workload_decorator(node, tree)):
                 if node.name in found:
                     raise InputError(f"{path.name}: there is another workload named {node.name}.")
                 try:
@@ -95,31 +103,55 @@ def workloads(folder: Path = paths.WORKLOADS) -> dict[str, Workload]:
 
 
 def _parse(path: Path) -> tuple[str, ast.Module]:
-    text = path.read_text(encoding="utf-8-sig")
     try:
+        text = importlib.util.decode_source(path.read_bytes())
         return text, ast.parse(text)
     except SyntaxError as error:
         raise InputError(f"{path.name}:{error.lineno}: {error.msg}") from error
 
 
-def _workload_decorator(function: ast.FunctionDef) -> ast.Call | None:
-    for node in function.decorator_list:
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "workload":
-            return node
+def _workload_decorator(function: ast.FunctionDef, module: ast.Module) -> ast.Call | None:
+    names = {"workload", "tfspeedup.workload"}
+    for node in (node for s in module.body for node in ast.iter_child_nodes(s)):
+        if isinstance(node, ast.alias) and node.name in ("workload", "tfspeedup") and node.asname:
+            names.add(node.asname + ".workload" * (node.name == "tfspeedup"))
+    for mark in function.decorator_list:
+        call = (
+            mark if isinstance(mark, ast.Call) else ast.copy_location(ast.Call(mark, [], []), mark)
+        )
+        if ast.unparse(call.func) in names:
+            return call
     return None
+
+
+def _literal(node: ast.expr, definitions: dict[str, ast.stmt]) -> Any:
+    named = definitions.get(node.id) if isinstance(node, ast.Name) else None
+    is_plain = isinstance(named, ast.Assign) and isinstance(named.targets[0], ast.Name)
+    return ast.literal_eval(named.value if is_plain else node)  # type: ignore[union-attr]
 
 
 def _read_workload(
     node: ast.FunctionDef, call: ast.Call, path: Path, text: str, definitions: dict[str, ast.stmt]
 ) -> Workload:
     try:
-        given = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+        given = {str(k.arg): _literal(k.value, definitions) for k in call.keywords}
     except ValueError:
-        raise ValueError("the arguments of @workload must be literals") from None
+        raise ValueError(
+            "the arguments of @workload must be literals, or names of literals"
+        ) from None
     options = OPTION_DEFAULTS | given
     sweep = {name: sizes for name, sizes in given.items() if name not in OPTION_DEFAULTS}
-    if len(sweep) > 1 or not all(isinstance(sizes, list) and sizes for sizes in sweep.values()):
-        raise ValueError(f"give at most one list of sizes, not {', '.join(sweep)}")
+    if call.args:
+        raise ValueError("@workload takes keywords only")
+    for name, sizes in sweep.items():
+        if not (isinstance(sizes, list | tuple) and sizes and all(type(s) is int for s in sizes)):
+            hint = did_you_mean(name, OPTION_DEFAULTS)
+            raise ValueError(f"{name} is no option, and no list of whole-number sizes.{hint}")
+        if name not in [argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)]:
+            raise ValueError(f"it has no parameter {name} to take the sizes")
+        sweep[name] = list(dict.fromkeys(sizes))
+    if len(sweep) > 1:
+        raise ValueError(f"give at most one list of sizes, not {' and '.join(sweep)}")
     default = {name: given.get("default", sizes[0]) for name, sizes in sweep.items()}
     if any(default[name] not in sweep[name] for name in sweep):
         raise ValueError("default must be one of the sizes")
@@ -130,16 +162,14 @@ def _read_workload(
         raise ValueError(f"unknown mode {unknown.pop()}; the modes are {', '.join(WORKLOAD_MODES)}")
     if "eager" not in next(iter(modes.values())):
         raise ValueError("the first form needs the mode eager, with which all others must agree")
-    docstring = ast.get_docstring(node)
-    if not docstring:
-        raise ValueError("state the question that it answers in a docstring")
+    docstring = ast.get_docstring(node) or f"What does tf.function gain for {node.name}?"
     measured = repr([METHOD, *(options[name] for name in MEASURED_OPTIONS)])
     return Workload(
         name=node.name,
         family=path.stem.split("_")[0],
         question=" ".join(docstring.split("\n\n")[0].split()),
         path=path,
-        source="\n".join(text.splitlines()[call.lineno - 1 : node.end_lineno]),
+        source="\n".join(text.split("\n")[call.lineno - 1 : node.end_lineno]),
         version=short_hash(measured + _code_with_helpers(node, definitions)),
         modes_by_form={form: tuple(listed) for form, listed in modes.items()},
         sweep=sweep,

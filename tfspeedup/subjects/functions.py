@@ -13,6 +13,7 @@ DEFAULT_INPUTS = "inputs"
 
 
 def function_subject(target: str, inputs: str = DEFAULT_INPUTS) -> Subject:
+    refuse_notebook(target)
     source, _, function = target.rpartition(":")
     if not source or not _is_dotted_name(function):
         raise InputError(f"{target} names no function. Write FILE.py:FUNCTION.")
@@ -34,6 +35,14 @@ def function_subject(target: str, inputs: str = DEFAULT_INPUTS) -> Subject:
         origin=origin_of(place),
         inputs=inputs,
     )
+
+
+def refuse_notebook(target: str) -> None:
+    if ".ipynb" in (Path(target).suffix, Path(target.rpartition(":")[0]).suffix):
+        raise InputError(
+            f"{target} is a notebook. In one of its cells, call tfspeedup.check(function, calls). "
+            "Or export it with `jupyter nbconvert --to script`, and give FILE.py:FUNCTION."
+        )
 
 
 def _is_dotted_name(text: str) -> bool:

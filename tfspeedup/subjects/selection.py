@@ -4,12 +4,14 @@ import fnmatch
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from tfspeedup.errors import InputError, did_you_mean
 from tfspeedup.records import distinct_names
 from tfspeedup.subjects.catalogue import Workload, workloads
-from tfspeedup.subjects.functions import DEFAULT_INPUTS, function_subject
+from tfspeedup.subjects.functions import DEFAULT_INPUTS, function_subject, refuse_notebook
 from tfspeedup.subjects.subject import Subject
+from tfspeedup.subjects.suites import required_suite, suite_workloads
 
 
 def select_subjects(
@@ -20,22 +22,32 @@ def select_subjects(
         targets = [name for name, workload in workloads().items() if workload.quick or not quick]
     found: list[Subject] = []
     for target in targets:
-        if ":" in target or target.endswith(".py"):
-            found.append(function_subject(target, inputs))
-        else:
+        if chosen := target_workloads(target):
             found += [
                 workload.subject(params)
-                for workload in _matching_workloads(target)
+                for workload in chosen
                 for params in (workload.all_params if sweep else [workload.default_params])
             ]
+        else:
+            found.append(function_subject(target, inputs))
     subjects = {subject.identity: subject for subject in found}.values()
     names = distinct_names((subject.origin, subject.workload) for subject in subjects)
     return [replace(s, workload=names[s.origin, s.workload]) for s in subjects]
 
 
-def _matching_workloads(target: str) -> list[Workload]:
+def target_workloads(target: str) -> list[Workload]:
+    """Empty if the target names a plain function."""
+    refuse_notebook(target)
+    path = Path(target).expanduser()
+    if ":" in target and not path.exists():
+        source, _, name = target.rpartition(":")
+        file = Path(source).expanduser()
+        suite = suite_workloads(file) if file.is_file() or ("/" in source and file.is_dir()) else {}
+        return [w for w in suite.values() if fnmatch.fnmatchcase(w.name, name)]
     known = workloads().values()
     matches = [w for w in known if w.family == target or fnmatch.fnmatchcase(w.name, target)]
+    if not matches and (target.endswith(".py") or "/" in target or (target and path.is_dir())):
+        return list(required_suite(path).values())
     if not matches:
         names = {name for workload in known for name in (workload.name, workload.family)}
         raise InputError(

@@ -1,6 +1,8 @@
 """Makes the workers of one environment: forked where that is safe, otherwise started afresh."""
 
+import dataclasses
 import functools
+import json
 import os
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ from tfspeedup.engine.processes.probe_process import Probe, ProcessFault, ask, a
 from tfspeedup.environments.environment import Environment, tuning_variables
 from tfspeedup.errors import InputError
 from tfspeedup.files import short_hash
+from tfspeedup.probe.process.revision import REVISION_VARIABLE
 from tfspeedup.records import InstallInfo
 
 IMPORT_TIMEOUT_S = 180
@@ -24,11 +27,13 @@ def fixed_variables(device: str) -> dict[str, str]:
 
 
 def process_variables(environment: Environment, device: str, scratch: Path) -> dict[str, str]:
+    revision = environment.revision and dataclasses.asdict(environment.revision)
     variables = {
         **os.environ,
         "KERAS_BACKEND": "tensorflow",
         "PYTHONIOENCODING": "utf-8",
         **dict(environment.variables),
+        REVISION_VARIABLE: json.dumps(revision, default=str) if revision else None,
         "TMPDIR": str(scratch),  # killed workers cannot remove AutoGraph's files
         **fixed_variables(device),
     }
@@ -75,18 +80,19 @@ class Launcher:
             self._parent.stop()
         tuning = tuning_variables()
         # Two interpreters can hold the same packages, and yet one of them be edited.
-        place = "" if environment.managed else str(environment.python.parent)
-        build = short_hash(repr((hello["contents"], place, tuning)))[:6]
-        is_listed = environment.label.partition(" #")[0] == environment.release and not tuning
+        place = "" if environment.managed else hello["home"]
+        build = short_hash(repr((hello["contents"], place, tuning, environment.contents)))[:6]
+        is_altered = bool(tuning or environment.contents)
+        is_listed = environment.label.partition(" #")[0] == environment.release and not is_altered
         return InstallInfo(
             label=environment.label,
             release=environment.release or hello["versions"]["tensorflow"],
-            versions=hello["versions"],
+            versions=dict(environment.extras) | hello["versions"],
             start="fork" if forks else "fresh",
             gpus=gpus,
             cuda_build=hello["cuda_build"],
             build=None if is_listed else build,
-            published=hello["published"] and not tuning and not is_listed,
+            published=hello["published"] and not (tuning or is_listed or environment.revision),
         )
 
     def start_worker(self, worker: Probe) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.metadata
 import platform
 import site
-import sysconfig
 from pathlib import Path
 
 import tensorflow as tf
@@ -36,10 +35,19 @@ def install_facts() -> Message:
             *sorted(p.name for folder in {home, *_site_folders()} for p in folder.glob("*-info")),
             *(line for info in sorted(own) for line in _native_libraries(info)),
         ],
-        "published": home == Path(sysconfig.get_path("purelib")).resolve()
+        "home": str(home),
+        "published": home.name == "site-packages"
+        and not _has_replaced_packages(home)
         and bool(own)
         and not any((info / "direct_url.json").exists() for info in own),
     }
+
+
+def _has_replaced_packages(home: Path) -> bool:
+    def names(folder: Path) -> set[str]:
+        return {path.name.partition("-")[0].lower() for path in folder.glob("*.dist-info")}
+
+    return any(names(home) & names(folder) for folder in _site_folders() if folder != home)
 
 
 def _site_folders() -> list[Path]:

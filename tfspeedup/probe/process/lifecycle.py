@@ -11,6 +11,7 @@ import sys
 import threading
 
 from tfspeedup.probe.process.channel import Channel, Message
+from tfspeedup.probe.process.revision import enter_revision
 
 PR_SET_PDEATHSIG = 1
 REQUESTS = "tfspeedup.probe.process.requests"
@@ -22,6 +23,7 @@ def start(job: Message) -> Channel:
     _die_with_parent(lifeline)
     channel = Channel.connect(job["port"], job["token"])
     try:
+        enter_revision()
         _import_tensorflow()
     except Exception as error:
         channel.send({"error": f"cannot import TensorFlow: {type(error).__name__}: {error}"})

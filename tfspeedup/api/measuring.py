@@ -1,0 +1,140 @@
+"""`tfspeedup.run` and `tfspeedup.compare`. docs/python.md has examples."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfspeedup import paths
+from tfspeedup.api.results import CompareResult, RunResult
+from tfspeedup.commands.compare import Rules, compare_environments
+from tfspeedup.commands.run import QUICK_ROUNDS, run_subjects
+from tfspeedup.engine.progress import Progress
+from tfspeedup.engine.session import (
+    DEFAULT_TIMEOUT_S,
+    QUICK_TURNS_BUDGET_S,
+    TURNS_BUDGET_S,
+    Settings,
+    scratch_folder,
+)
+from tfspeedup.environments.revisions import Benchmarks, is_revision
+from tfspeedup.environments.sides import resolve_sides
+from tfspeedup.environments.specs import resolve_environments
+from tfspeedup.errors import InputError
+from tfspeedup.files import require_writable, slug
+from tfspeedup.records import FULL_ROUNDS
+from tfspeedup.stats.verdicts import COLD_THRESHOLD, FIRST_LOOK, STEADY_THRESHOLD
+from tfspeedup.store import read_records
+from tfspeedup.subjects.functions import DEFAULT_INPUTS
+from tfspeedup.subjects.selection import Shard, select_subjects
+from tfspeedup.subjects.subject import Subject
+
+Name = str | os.PathLike[str]
+Names = Name | Sequence[Name] | None
+
+
+def listed(names: Names) -> list[str]:
+    return [
+        os.fspath(n) for n in ([names] if isinstance(names, str | os.PathLike) else names or [])
+    ]
+
+
+def run(
+    targets: Names = None,
+    *,
+    tf: Names = None,
+    extras: Names = None,
+    inputs: str = DEFAULT_INPUTS,
+    quick: bool = False,
+    sweep: bool = False,
+    rounds: int | None = None,
+    shard: str = "1/1",
+    results: Name | None = None,
+    device: str = "cpu",
+    pinned: bool = True,
+    fork: bool = True,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Measure workloads, suites or functions in each mode, and store the records."""
+    from tfspeedup.asv.export import export_to_asv
+
+    progress = progress or Progress()
+    _require_rounds(rounds, 2)
+    folder = require_writable(Path(results or paths.default_results()))
+    read_records(folder)  # the export needs them, so name a damaged one before measuring
+    budget = QUICK_TURNS_BUDGET_S if quick else TURNS_BUDGET_S
+    settings = Settings(device, pinned, fork, timeout_s, turns_budget_s=budget)
+    subjects = Shard.parse(shard).of(select_subjects(listed(targets), quick, sweep, inputs))
+    if not subjects:
+        return RunResult([], folder)
+    specs: Sequence[str | None] = listed(tf) if tf else (None,)
+    environments = resolve_environments(specs, device, progress.notify, listed(extras))
+    rounds = rounds or (QUICK_ROUNDS if quick else FULL_ROUNDS)
+    records = run_subjects(subjects, environments, settings, rounds, folder, progress)
+    export_to_asv(read_records(folder), folder / "asv")
+    return RunResult(records, folder)
+
+
+def compare(
+    old: Name,
+    new: Name,
+    targets: Names = None,
+    *,
+    tf: Name | None = None,
+    extras: Names = None,
+    inputs: str = DEFAULT_INPUTS,
+    threshold: float = 100 * STEADY_THRESHOLD,
+    cold_threshold: float = 100 * COLD_THRESHOLD,
+    quick: bool = False,
+    sweep: bool = False,
+    rounds: int | None = None,
+    shard: str = "1/1",
+    results: Name | None = None,
+    device: str = "cpu",
+    pinned: bool = True,
+    fork: bool = True,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    progress: Progress | None = None,
+) -> CompareResult:
+    """Find what is worse under `new` than under `old`. Thresholds are percentages."""
+    progress, specs = progress or Progress(), listed([old, new])
+    if not all(0 < percent < math.inf for percent in (threshold, cold_threshold)):
+        raise InputError("A threshold is a percentage above 0.")
+    _require_rounds(rounds, FIRST_LOOK)
+    rules = Rules(threshold / 100, cold_threshold / 100, quick, rounds)
+    has_revision = any(map(is_revision, specs))
+    if has_revision and not targets:
+        raise InputError("Name what to measure in each revision: FILE.py:FUNCTION, or a suite.")
+    # Comparing revisions must leave the user's tree as it is.
+    aside = paths.cache() / "results" / slug(str(Path.cwd()))
+    folder = require_writable(Path(results or (aside if has_revision else paths.default_results())))
+    settings = Settings(device, pinned, fork, timeout_s, span_s=0.5)
+    share = Shard.parse(shard)
+    subjects = select_subjects(listed(targets), quick, sweep, inputs)
+    if not targets and device == "gpu":
+        subjects = [subject for subject in subjects if subject.gpu]
+    if not share.of(subjects):
+        return CompareResult([], folder)
+    with scratch_folder() as scratch:
+        base, own = os.fspath(tf) if tf else None, _benchmarks(subjects)
+        sides = resolve_sides(
+            specs, base, listed(extras), device, own, [folder], scratch, progress.notify
+        )
+        records = compare_environments(subjects, share, sides, settings, rules, folder, progress)
+    return CompareResult(records, folder)
+
+
+def _require_rounds(rounds: int | None, fewest: int) -> None:
+    if rounds is not None and rounds < fewest:
+        raise InputError(f"At least {fewest} rounds are needed, not {rounds}.")
+
+
+def _benchmarks(subjects: Sequence[Subject]) -> Benchmarks:
+    names: dict[Path, set[str]] = defaultdict(set)
+    for subject in subjects:
+        if not subject.is_built_in and Path(subject.source).is_absolute():
+            needed = filter(None, [subject.function, subject.inputs])
+            names[Path(subject.source)] |= {name.partition(".")[0] for name in needed}
+    return names

@@ -1,0 +1,79 @@
+"""What `tfspeedup.run` and `tfspeedup.compare` return."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from rich.text import Text
+
+from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION
+from tfspeedup.records import Record
+from tfspeedup.report.as_json import Json, run_json
+from tfspeedup.report.comparison import comparison_markdown
+from tfspeedup.report.comparison_json import compare_json
+from tfspeedup.report.comparison_text import findings, headline
+from tfspeedup.report.terminal import make_console, print_results
+from tfspeedup.stats.changes import Comparison, Outcome, compare_records
+
+NO_CASE = "This shard has no case to measure."
+EXIT_OF_OUTCOME = {"regression": EXIT_REGRESSION, "incomplete": EXIT_MEASUREMENT_FAILED}
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult:
+    records: list[Record]
+    folder: Path
+    """The results folder."""
+
+    @property
+    def cases(self) -> list[Json]:
+        """As in the command's JSON."""
+        return run_json(self.records)["cases"]
+
+    @property
+    def exit_status(self) -> int:
+        arms = [arm for record in self.records for arm in record.arms]
+        failed = any(arm.status == "failed" or arm.has_unexpected_traces for arm in arms)
+        return EXIT_MEASUREMENT_FAILED if failed else 0
+
+    def __repr__(self) -> str:
+        if not self.records:
+            return NO_CASE
+        console = make_console()
+        console.is_jupyter = False
+        console.file = text = io.StringIO()
+        print_results(console, self.records, legend=False)
+        return Text.from_ansi(text.getvalue()).plain
+
+
+@dataclass(frozen=True, repr=False)
+class CompareResult:
+    records: list[Record]
+    folder: Path | None = None
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return compare_records(self.records)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.comparison.outcome
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_OF_OUTCOME.get(self.outcome, 0)
+
+    def to_json(self) -> Json:
+        """As the command's JSON."""
+        return compare_json(self.comparison) if self.records else {"changes": []}
+
+    def to_markdown(self) -> str:
+        return comparison_markdown(self.comparison) if self.records else f"{NO_CASE}\n"
+
+    _repr_markdown_ = to_markdown
+
+    def __repr__(self) -> str:
+        if not self.records:
+            return NO_CASE
+        return "\n".join([headline(self.comparison), *findings(self.comparison)])
