@@ -13,10 +13,11 @@ from tfspeedup.probe.api import Case, Mode, workload
 if TYPE_CHECKING:
     from tfspeedup.advice.findings import Advice, Finding
     from tfspeedup.api.checking import check
+    from tfspeedup.api.measuring import compare, run
 
-__all__ = ["Advice", "Case", "Finding", "InputError", "Mode", "check", "workload"]
+__all__ = ["Advice", "Case", "Finding", "InputError", "Mode", "check", "compare", "run", "workload"]
 
-_MODULE_OF = {"Advice": "advice.findings", "Finding": "advice.findings", "check": "api.checking"}
+_MODULE_OF = {"Advice": "advice.findings", "Finding": "advice.findings", "check": "api.checking", "compare": "api.measuring", "run": "api.measuring"}
 
 
 def __getattr__(name: str) -> object:

@@ -8,6 +8,7 @@ from typing import NoReturn
 import typer
 
 from tfspeedup.cli import check, compare, run, viewing
+from tfspeedup.cli.project_settings import project_defaults
 from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, STOP_SIGNALS, TfspeedupError
 from tfspeedup.report.terminal import make_console, say
 
@@ -48,7 +49,7 @@ def main() -> None:
         if handled.name != "SIGHUP" or signal.getsignal(handled) != signal.SIG_IGN:  # as by nohup
             signal.signal(handled, _interrupt)
     try:
-        app(prog_name="tfspeedup")
+        app(prog_name="tfspeedup", default_map=project_defaults(app))
     except TfspeedupError as error:
         _fail(f"Error: {error}", error.exit_status)
     except OSError as error:

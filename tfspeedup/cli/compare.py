@@ -1,39 +1,41 @@
 """`tfspeedup compare` and `tfspeedup merge`."""
 
-import math
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tfspeedup import paths
 from tfspeedup.cli import options
 from tfspeedup.cli.options import Device
 from tfspeedup.cli.progress import progress_bar
-from tfspeedup.commands.compare import Rules, compare_environments
 from tfspeedup.commands.merge import read_comparison
-from tfspeedup.engine.session import DEFAULT_TIMEOUT_S, Settings
-from tfspeedup.environments.specs import resolve_environments
-from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION, InputError
+from tfspeedup.engine.session import DEFAULT_TIMEOUT_S
+from tfspeedup.errors import InputError
 from tfspeedup.files import write_file
-from tfspeedup.records import Record
 from tfspeedup.report.terminal import make_console, say
 from tfspeedup.stats.verdicts import COLD_THRESHOLD, FIRST_LOOK, SCREENING_ROUNDS, STEADY_THRESHOLD
-from tfspeedup.subjects.selection import Shard, select_subjects
+from tfspeedup.subjects.functions import DEFAULT_INPUTS
+
+if TYPE_CHECKING:
+    from tfspeedup.api.results import CompareResult
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-EXIT_OF_OUTCOME = {"regression": EXIT_REGRESSION, "incomplete": EXIT_MEASUREMENT_FAILED}
+SIDE_HELP = f"{options.SPEC_HELP} Or git:REVISION of your project; git:. is the working tree."
 
 
 def compare(
-    old: Annotated[str, typer.Argument(metavar="OLD", help=options.SPEC_HELP)],
+    old: Annotated[str, typer.Argument(metavar="OLD", help=SIDE_HELP)],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The same kinds as OLD.")],
     targets: options.Targets = None,
     json: options.JsonFile = None,
     quick: options.Quick = False,
     markdown: options.MarkdownFile = None,
     plot: options.PlotFile = None,
+    tf: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="The TensorFlow for a git:REVISION.")
+    ] = None,
+    extras: options.With = None,
+    inputs: options.Inputs = DEFAULT_INPUTS,
     threshold: Annotated[
         float, typer.Option(metavar="PERCENT", help="The least change per call that counts.")
     ] = 100 * STEADY_THRESHOLD,
@@ -57,30 +59,31 @@ def compare(
     timeout: options.Timeout = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Find what is slower under NEW than under OLD. Exits with 1 on a regression."""
-    from tfspeedup.report.as_json import write_json
+    from tfspeedup.api import measuring
 
-    if not all(0 < percent < math.inf for percent in (threshold, cold_threshold)):
-        raise InputError("A threshold is a percentage above 0.")
     check_plot_format(plot)
-    results = results or paths.default_results()
-    options.writable(results)
-    settings = Settings(device.value, not unpinned, not no_fork, timeout, span_s=0.5)
-    share = Shard.parse(shard)
-    subjects = select_subjects(targets or [], quick, sweep)
-    if not targets and device == Device.gpu:
-        subjects = [subject for subject in subjects if subject.gpu]
-    if not share.of(subjects):
-        say(make_console(), f"Shard {shard} has no case to measure.")
-        if json:
-            write_json(json, {"changes": []})
-        return
-    rules = Rules(threshold / 100, cold_threshold / 100, quick, rounds)
     with progress_bar() as progress:
-        environments = resolve_environments([old, new], settings.device, progress.notify)
-        records = compare_environments(
-            subjects, share, environments, settings, rules, results, progress
+        result = measuring.compare(
+            old,
+            new,
+            targets,
+            tf=tf,
+            extras=extras,
+            inputs=inputs,
+            threshold=threshold,
+            cold_threshold=cold_threshold,
+            quick=quick,
+            sweep=sweep,
+            rounds=rounds,
+            shard=shard,
+            results=results,
+            device=device.value,
+            pinned=not unpinned,
+            fork=not no_fork,
+            timeout_s=timeout,
+            progress=progress,
         )
-    show_comparison(records, json, markdown, plot or results / "compare.png")
+    show_comparison(result, json, markdown, plot or (result.folder or Path()) / "compare.png")
 
 
 def merge(
@@ -95,8 +98,10 @@ def merge(
     plot: options.PlotFile = None,
 ) -> None:
     """Join the shards of a `compare` into one verdict, with the same exit status."""
+    from tfspeedup.api.results import CompareResult
+
     check_plot_format(plot)
-    show_comparison(read_comparison(folders), json, markdown, plot)
+    show_comparison(CompareResult(read_comparison(folders)), json, markdown, plot)
 
 
 def check_plot_format(plot: Path | None) -> None:
@@ -105,22 +110,22 @@ def check_plot_format(plot: Path | None) -> None:
 
 
 def show_comparison(
-    records: Sequence[Record], json: Path | None, markdown: Path | None, plot: Path | None
+    result: "CompareResult", json: Path | None, markdown: Path | None, plot: Path | None
 ) -> None:
     from tfspeedup.report.as_json import write_json
-    from tfspeedup.report.comparison import comparison_markdown, print_comparison
-    from tfspeedup.report.comparison_json import compare_json
+    from tfspeedup.report.comparison import print_comparison
     from tfspeedup.report.plots.changes import ratio_chart
     from tfspeedup.report.plots.style import save_figure
-    from tfspeedup.stats.changes import compare_records
 
-    comparison = compare_records(records)
     if json:
-        write_json(json, compare_json(comparison))
+        write_json(json, result.to_json())
     if markdown:
-        write_file(markdown, comparison_markdown(comparison))
-    if plot and comparison.changes:
-        save_figure(ratio_chart(comparison), plot)
+        write_file(markdown, result.to_markdown())
+    if not result.records:
+        say(make_console(), repr(result))
+        return
+    if plot and result.comparison.changes:
+        save_figure(ratio_chart(result.comparison), plot)
         say(make_console(), f"The plot is {plot}.")
-    print_comparison(make_console(), comparison)
-    raise typer.Exit(EXIT_OF_OUTCOME.get(comparison.outcome, 0))
+    print_comparison(make_console(), result.comparison)
+    raise typer.Exit(result.exit_status)

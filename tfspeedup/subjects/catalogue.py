@@ -17,7 +17,7 @@ from tfspeedup.subjects.subject import METHOD, Subject
 
 FAMILY_ORDER = (
     *("containers", "scalars", "distribute", "vectorize"),
-    *("data", "autograph", "state", "models"),
+    *("data", "autograph", "state", "models", "applications"),
 )
 OPTION_DEFAULTS: dict[str, Any] = dict(decorator.__kwdefaults__ or {})
 # The options that change what is measured, rather than how much of it.
