@@ -64,12 +64,13 @@ def conditional(form: str) -> Case:
     return Case(step, inputs, traces=1 if form == "tensor" else 2)
 
 
-@workload()
-def early_exit() -> Case:
+@workload(modes={"tf_range": ["eager", "graph", "xla"], "python_range": ["eager"]})
+def early_exit(form: str) -> Case:
     """What does a loop gain that ends with `break` on a tensor?"""
+    count = tf.range if form == "tf_range" else range
 
     def step(x: tf.Tensor) -> tf.Tensor:
-        for _ in tf.range(100):
+        for _ in count(100):
             x *= 0.5
             if tf.reduce_max(x) < 1e-3:
                 break

@@ -1,5 +1,6 @@
-"""tf.data pipelines. One call is one pass over a small dataset.
+"""tf.data pipelines. One call is one pass over a dataset.
 
+A line through a workload's sizes separates the cost of a pass from the cost of a row.
 A dataset's own functions are graphs in every mode: `eager` only means that Python drives the loop.
 """
 
@@ -10,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from _datasets import strictly_sequential
 from _shared import built_sgd, classifier, labelled_batch, normal, train_step
 
 from tfspeedup import Case, Mode, workload
 
-ROWS = 64
+BATCH = 64
 
 
 def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
@@ -24,8 +26,8 @@ def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.with_options(options)
 
 
-def rows() -> tf.data.Dataset:
-    return tf.data.Dataset.from_tensor_slices(normal([ROWS, 8], 0))
+def in_memory(rows: int) -> tf.data.Dataset:
+    return tf.data.Dataset.from_tensor_slices(normal([rows, 8], 0))
 
 
 def augment(x: tf.Tensor) -> tf.Tensor:
@@ -40,21 +42,23 @@ def total(dataset: tf.data.Dataset) -> tf.Tensor:
 
 
 def passes_over(dataset: tf.data.Dataset) -> list[tuple[tf.data.Dataset]]:
-    return [(untuned(dataset),)] * 3
+    return [(dataset,)] * 2
 
 
 @workload(
+    rows=[500, 2000, 8000],
+    default=2000,
     modes={"for_loop": ["eager", "graph"], "iter_next": ["graph"], "reduce": ["eager", "graph"]},
     gpu=False,
     quick=True,
 )
-def iterate_dataset(form: str) -> Case:
+def iterate_dataset(rows: int, form: str) -> Case:
     """What does it gain to iterate inside the function, by for, by next or by Dataset.reduce?"""
 
     def iter_next(dataset: tf.data.Dataset) -> tf.Tensor:
         iterator = iter(dataset)
         result = tf.constant(0.0)
-        for _ in tf.range(ROWS):
+        for _ in tf.range(rows):
             result += tf.reduce_sum(next(iterator))
         return result
 
@@ -62,7 +66,7 @@ def iterate_dataset(form: str) -> Case:
         return dataset.reduce(0.0, lambda result, x: result + tf.reduce_sum(x))
 
     step: Any = {"for_loop": total, "iter_next": iter_next, "reduce": reduce}[form]
-    return Case(step, passes_over(rows()), traces=1)
+    return Case(step, passes_over(in_memory(rows)), traces=1)
 
 
 @workload(
@@ -70,7 +74,7 @@ def iterate_dataset(form: str) -> Case:
 )
 def pipeline_building(maps: int, form: str) -> Case:
     """What does it cost to build a pipeline again, since each map traces its function?"""
-    source = untuned(rows().batch(ROWS))
+    source = untuned(in_memory(BATCH).batch(BATCH))
 
     def build() -> tf.data.Dataset:
         dataset = source
@@ -82,8 +86,14 @@ def pipeline_building(maps: int, form: str) -> Case:
     return Case(lambda: total(built if form == "built_once" else build()), [()] * 2)
 
 
-@workload(forms=["graph_map", "py_function", "debug_mode"], modes=["eager"], gpu=False)
-def map_execution(form: str) -> Case:
+@workload(
+    rows=[500, 2000, 8000],
+    default=2000,
+    forms=["graph_map", "py_function", "debug_mode"],
+    modes=["eager"],
+    gpu=False,
+)
+def map_execution(rows: int, form: str) -> Case:
     """What does a map cost as a py_function, or under enable_debug_mode, against as a graph?"""
     if form == "debug_mode":
         tf.data.experimental.enable_debug_mode()
@@ -91,11 +101,13 @@ def map_execution(form: str) -> Case:
     def in_python(x: tf.Tensor) -> tf.Tensor:
         return tf.py_function(augment, [x], tf.float32)
 
-    dataset = rows().map(in_python if form == "py_function" else augment)
-    return Case(total, passes_over(dataset.batch(16)))
+    dataset = in_memory(rows).map(in_python if form == "py_function" else augment)
+    return Case(total, passes_over(dataset.batch(BATCH)))
 
 
 @workload(
+    rows=[500, 2000, 8000],
+    default=2000,
     modes={
         "tensor_slices": ["eager", "graph"],
         "generator": ["graph"],
@@ -104,9 +116,9 @@ def map_execution(form: str) -> Case:
     },
     gpu=False,
 )
-def data_sources(form: str) -> Case:
+def data_sources(rows: int, form: str) -> Case:
     """What do rows cost from a Python generator, a TFRecord file or a CSV file, against memory?"""
-    table = normal([ROWS, 8], 0).numpy()
+    table = normal([rows, 8], 0).numpy()
     path = Path(os.environ["TFSPEEDUP_SCRATCH"]) / "rows"
     if form == "tensor_slices":
         dataset = tf.data.Dataset.from_tensor_slices(table)
@@ -124,20 +136,32 @@ def data_sources(form: str) -> Case:
         path.write_text("".join(",".join(map(str, row)) + "\n" for row in table))
         lines = tf.data.TextLineDataset(str(path))
         dataset = lines.map(lambda line: tf.stack(tf.io.decode_csv(line, [0.0] * 8)))
-    return Case(total, passes_over(dataset.batch(16)), traces=1)
+    return Case(total, passes_over(dataset.batch(BATCH)), traces=1)
 
 
-@workload(forms=["batch_then_map", "map_then_batch"], modes=["eager", "graph"], gpu=False)
-def map_and_batch(form: str) -> Case:
+@workload(
+    rows=[2000, 16000, 64000],
+    default=16000,
+    forms=["batch_then_map", "map_then_batch"],
+    modes=["eager", "graph"],
+    gpu=False,
+)
+def map_and_batch(rows: int, form: str) -> Case:
     """What does it cost to map each row and then batch, against mapping whole batches?"""
-    source = rows().repeat(8)
+    source = in_memory(rows)
     if form == "batch_then_map":
-        return Case(total, passes_over(source.batch(ROWS).map(augment)), traces=1)
-    return Case(total, passes_over(source.map(augment).batch(ROWS)), traces=1)
+        return Case(total, passes_over(source.batch(BATCH).map(augment)), traces=1)
+    return Case(total, passes_over(source.map(augment).batch(BATCH)), traces=1)
 
 
-@workload(modes={"overlapped": ["eager", "graph"], "sequential": ["graph"]}, parallel=True)
-def prefetch_training(form: str, mode: Mode) -> Case:
+@workload(
+    steps=[16, 64, 256],
+    default=64,
+    forms=["overlapped", "sequential"],
+    modes=["eager", "graph"],
+    parallel=True,
+)
+def prefetch_training(steps: int, form: str, mode: Mode) -> Case:
     """What do a parallel map and prefetch gain when they feed a train step?"""
     model = classifier(256, 256)
     step = mode.decorate(train_step(model, built_sgd(model)))
@@ -148,9 +172,9 @@ def prefetch_training(form: str, mode: Mode) -> Case:
             x = tf.tanh(x @ mixing)
         return x, y
 
-    batches = untuned(tf.data.Dataset.from_tensors(labelled_batch([128, 256], 0)).repeat(6))
+    batches = tf.data.Dataset.from_tensors(labelled_batch([128, 256], 0)).repeat(steps)
     if form == "overlapped":
         batches = batches.map(preprocess, num_parallel_calls=2).prefetch(2)
     else:
-        batches = batches.map(preprocess)
+        batches = strictly_sequential(batches.map(preprocess))
     return Case(lambda: [step(x, y) for x, y in batches][-1], [()] * 2, traces=1, decorated=True)

@@ -1,4 +1,4 @@
-"""Train steps under tf.distribute. Replicas are the GPUs present, or else logical CPUs."""
+"""Train steps of a tiny network under tf.distribute, which show what a strategy itself costs."""
 
 from __future__ import annotations
 
@@ -6,16 +6,12 @@ from typing import Any, Callable
 
 import tensorflow as tf
 from _shared import cross_entropy, labelled_batch, weights
+from _strategies import replica_devices, run_and_reduce
 
 from tfspeedup import Case, Mode, workload
 
 BATCH = 32
 STEPS = 4
-
-
-def replica_devices(count: int) -> list[str]:
-    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return [device.name for device in devices[:count]]
 
 
 def replica_step(strategy: Any, decorate: Callable[..., Any] = lambda f: f) -> Any:
@@ -36,13 +32,6 @@ def replica_step(strategy: Any, decorate: Callable[..., Any] = lambda f: f) -> A
         loss, gradients = loss_and_gradients(*batch)
         optimizer.apply_gradients(zip(gradients, kernels))
         return loss
-
-    return step
-
-
-def run_and_reduce(strategy: Any, on_replica: Any) -> Callable[[Any], tf.Tensor]:
-    def step(batch: Any) -> tf.Tensor:
-        return strategy.reduce("SUM", strategy.run(on_replica, args=(batch,)), axis=None)
 
     return step
 
@@ -82,7 +71,9 @@ def mirrored_step(devices: int) -> Case:
 
 
 @workload(
-    replicas=2, modes={"loop_inside": ["eager", "graph"], "step_per_call": ["graph"]}, parallel=True
+    replicas=2,
+    modes={"loop_inside": ["eager", "graph"], "step_per_call": ["eager", "graph"]},
+    parallel=True,
 )
 def distributed_loop(form: str, mode: Mode) -> Case:
     """Should the loop over a distributed dataset go inside the function, or call it per step?"""
@@ -92,10 +83,11 @@ def distributed_loop(form: str, mode: Mode) -> Case:
     step = run_and_reduce(strategy, replica_step(strategy))
     if form == "step_per_call":
         step = mode.decorate(step)
+    count = tf.range if form == "loop_inside" else range
 
     def epoch(iterator: Any) -> tf.Tensor:
         total = tf.constant(0.0)
-        for _ in tf.range(STEPS):
+        for _ in count(STEPS):
             total += step(next(iterator))
         return total
 

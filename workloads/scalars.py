@@ -35,7 +35,7 @@ def constant_scalar(form: str) -> Case:
     return Case(descent_step(), [(x, rate) for (x,) in tensor_calls(8, 16)], traces=1)
 
 
-@workload(modes={"tensor": ["eager", "graph"], "numpy": ["graph"], "python": ["graph"]})
+@workload(modes={"tensor": ["eager", "graph"], "numpy": ["graph"], "python": ["eager", "graph"]})
 def cycling_scalar(form: str) -> Case:
     """What does a Python scalar cost when it cycles through four values?"""
     x = normal([8, 16], 0)
@@ -81,7 +81,7 @@ def varying_shapes() -> Case:
     return Case(step, inputs, traces={"graph": CALLS, "signature": 1, "relaxed": 2})
 
 
-@workload(modes={"padded": ["eager", "xla"], "new_shapes": ["xla"]})
+@workload(modes={"padded": ["eager", "xla"], "new_shapes": ["eager", "xla"]})
 def xla_recompiles(form: str, mode: Mode) -> Case:
     """What does XLA's compilation for each new shape cost, though there is only one trace?"""
     kernel = weights(16, 16)

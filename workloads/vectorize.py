@@ -16,6 +16,11 @@ def row_function() -> Any:
     return lambda row: tf.tanh(tf.linalg.matvec(kernel, row))
 
 
+def row_by_row(per_row: Any, batch: tf.Tensor) -> tf.Tensor:
+    """What eager code would do: there, pfor builds a graph on every call."""
+    return tf.stack([per_row(row) for row in tf.unstack(batch)])
+
+
 @workload(
     rows=[4, 32, 128],
     default=32,
@@ -49,45 +54,58 @@ def map_rows(rows: int, form: str) -> Case:
     return Case(step, tensor_calls(rows, 16)[:4], traces=1)
 
 
-@workload(modes={"all_at_once": ["eager", "graph"], "eight_at_a_time": ["graph"]})
+@workload(
+    modes={
+        "all_at_once": ["eager", "graph"],
+        "eight_at_a_time": ["graph"],
+        "python_loop": ["eager"],
+    }
+)
 def pfor_chunks(form: str) -> Case:
     """What does it cost to bound pfor's memory with parallel_iterations?"""
     per_row = row_function()
     chunk = None if form == "all_at_once" else 8
 
     def step(batch: tf.Tensor) -> tf.Tensor:
+        if form == "python_loop":
+            return row_by_row(per_row, batch)
         return pfor(lambda i: per_row(tf.gather(batch, i)), 64, parallel_iterations=chunk)
 
     return Case(step, tensor_calls(64, 16)[:2], traces=1)
 
 
-@workload(modes={"vectorizable": ["eager", "graph"], "falls_back": ["graph"]})
+@workload(
+    modes={"vectorizable": ["eager", "graph"], "falls_back": ["graph"], "python_loop": ["eager"]}
+)
 def pfor_fallback(form: str) -> Case:
     """What does one op that pfor cannot vectorize cost, as it falls back to a while loop?"""
 
     def histogram(row: tf.Tensor) -> tf.Tensor:
-        if form == "falls_back":
+        if form != "vectorizable":
             return tf.cast(tf.histogram_fixed_width(row, [-2.0, 2.0], nbins=4), tf.float32)
         bins = tf.cast(tf.clip_by_value(tf.floor(row + 2.0), 0.0, 3.0), tf.int32)
         return tf.reduce_sum(tf.one_hot(bins, 4), axis=0)
 
-    return Case(
-        lambda batch: tf.vectorized_map(histogram, batch), tensor_calls(64, 16)[:2], traces=1
-    )
+    over_rows = row_by_row if form == "python_loop" else tf.vectorized_map
+    return Case(lambda batch: over_rows(histogram, batch), tensor_calls(64, 16)[:2], traces=1)
 
 
-@workload(modes={"vectorized_map": ["eager", "graph"], "map_fn": ["graph"]}, quick=True)
+@workload(
+    modes={"vectorized_map": ["eager", "graph"], "map_fn": ["graph"], "python_loop": ["eager"]},
+    quick=True,
+)
 def per_example_gradients(form: str) -> Case:
     """What do per-example gradients cost with vectorized_map, against map_fn?"""
     kernel = weights(16, 16)
-    map_rows = tf.vectorized_map if form == "vectorized_map" else tf.map_fn
+    ways = {"vectorized_map": tf.vectorized_map, "map_fn": tf.map_fn, "python_loop": row_by_row}
+    over_rows = ways[form]
 
     def gradient(row: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
             loss = tf.reduce_sum(tf.tanh(row[None] @ kernel))
         return tape.gradient(loss, kernel)
 
-    return Case(lambda batch: map_rows(gradient, batch), tensor_calls(32, 16)[:2], traces=1)
+    return Case(lambda batch: over_rows(gradient, batch), tensor_calls(32, 16)[:2], traces=1)
 
 
 @workload(forms=["pfor", "loop"], modes=["eager", "graph"])
