@@ -23,11 +23,38 @@ def steady_adam(learning_rate: float, beta_1: float = 0.9) -> Any:
     return tf.keras.optimizers.Adam(learning_rate, beta_1, epsilon=1e-4)
 
 
-def inference_case(model: tf.keras.Model, features: Callable[[int], Any]) -> Case:
+def use_mixed_precision() -> None:
+    """Models made from here on compute in bfloat16, which needs no loss scaling.
+
+    The policy is global, but each arm has a process of its own.
+    """
+    tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")
+
+
+def calm_batch_norms(model: tf.keras.Model) -> list[Any]:
+    """Move each normalised signal five deviations clear of relu's kink. The ops stay the same.
+
+    At the kink a rounding error becomes a different gradient, and as initialised, each layer of a
+    deep batch-normalised network magnifies the errors of those before it.
+    """
+    kind = tf.keras.layers.BatchNormalization
+    norms = [layer for layer in model.layers if isinstance(layer, kind)]
+    for norm in norms:
+        norm.gamma.assign(tf.fill(norm.gamma.shape, 0.2))
+        norm.beta.assign(tf.fill(norm.beta.shape, 1.0))
+    return norms
+
+
+def inference_case(
+    model: tf.keras.Model,
+    features: Callable[[int], Any],
+    probabilities: Callable[[tf.Tensor], tf.Tensor] = tf.nn.softmax,
+) -> Case:
     """`features` makes a batch from a seed."""
 
     def step(x: Any) -> tf.Tensor:
-        return model(x, training=False)
+        # A logit near zero is mostly rounding error, so modes would seem to disagree on it.
+        return probabilities(model(x, training=False))
 
     return Case(step, [(features(seed),) for seed in BATCH_SEEDS], traces=1)
 

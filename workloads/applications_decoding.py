@@ -9,6 +9,7 @@ from _applications import BATCH_SEEDS, random_ids
 
 from tfspeedup import Case, workload
 
+initializers = tf.keras.initializers
 layers = tf.keras.layers
 
 VOCABULARY = 50_257
@@ -57,10 +58,13 @@ class GptBlock(tf.Module):
 class Gpt(tf.Module):
     def __init__(self, store: Any) -> None:
         super().__init__()
-        self.words = layers.Embedding(VOCABULARY, WIDTH)
+        # Large embeddings make the last token the next by a margin that no rounding overturns,
+        # and a small final scale keeps the other tokens' probabilities above zero.
+        large, small = initializers.RandomUniform(-3.0, 3.0), initializers.Constant(0.005)
+        self.words = layers.Embedding(VOCABULARY, WIDTH, embeddings_initializer=large)
         self.places = layers.Embedding(1024, WIDTH)
         self.blocks = [GptBlock(store) for _ in range(12)]
-        self.norm = layers.LayerNormalization(epsilon=1e-5)
+        self.norm = layers.LayerNormalization(epsilon=1e-5, gamma_initializer=small)
 
     def empty_caches(self, length: int, batch: int) -> list[Any]:
         empty = tf.zeros([length, batch, HEADS, HEAD_WIDTH])
@@ -77,7 +81,7 @@ class Gpt(tf.Module):
 
 
 @workload(
-    batch=[1, 4, 16],
+    batch=[1, 8, 64],
     modes={"fixed_cache": ["eager", "graph", "xla"], "growing_cache": ["eager"]},
     parallel=True,
 )
@@ -102,7 +106,7 @@ def gpt_decoding(batch: int, form: str) -> Case:
             logits, caches = model(token, positions, caches)
             token = tf.argmax(logits, axis=1, output_type=tf.int32)[None]
             text = write_in_place(text, token, positions + 1)
-        return text, logits
+        return text, tf.nn.softmax(logits)
 
     prompts = [(random_ids([PROMPT_TOKENS, batch], VOCABULARY, seed),) for seed in BATCH_SEEDS]
     return Case(generate, prompts, traces=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tensorflow as tf
-from _applications import BATCH_SEEDS, steady_adam
+from _applications import BATCH_SEEDS, calm_batch_norms, steady_adam
 from _shared import normal
 
 from tfspeedup import Case, workload
@@ -26,7 +26,9 @@ def dcgan_generator() -> tf.keras.Model:
 
 
 def dcgan_discriminator() -> tf.keras.Model:
-    stack = [layers.Conv2D(64, 4, strides=2, padding="same"), layers.LeakyReLU(0.2)]
+    # The bias keeps this layer clear of the kink, as calm_batch_norms does for the others.
+    first = layers.Conv2D(64, 4, strides=2, padding="same", bias_initializer="ones")
+    stack = [first, layers.LeakyReLU(0.2)]
     for filters in (128, 256, 512):
         stack += [
             layers.Conv2D(filters, 4, strides=2, padding="same", use_bias=False),
@@ -41,10 +43,12 @@ def verdict_loss(logits: tf.Tensor, label: float) -> tf.Tensor:
     return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(labels, logits))
 
 
-@workload(batch=[4, 16, 128], default=16, parallel=True)
+@workload(batch=[4, 16, 128], parallel=True)
 def dcgan_training(batch: int) -> Case:
     """What does a train step of DCGAN gain, with two networks and two optimizers?"""
     generator, discriminator = dcgan_generator(), dcgan_discriminator()
+    calm_batch_norms(generator)
+    calm_batch_norms(discriminator)
     generator_optimizer = steady_adam(2e-4, beta_1=0.5)
     generator_optimizer.build(generator.trainable_variables)
     discriminator_optimizer = steady_adam(2e-4, beta_1=0.5)

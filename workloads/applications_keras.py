@@ -9,12 +9,15 @@ from _shared import classifier, labelled_batch
 from tfspeedup import Case, Mode, workload
 
 PIXELS = 28 * 28
-BATCHES = 64
+BATCHES = 32
 
 
-def compiled_perceptron(form: str, mode: Mode) -> tf.keras.Model:
-    """The 784-512-512-10 network of Keras's MNIST example."""
-    model = classifier(PIXELS, 512, 512)
+def perceptron() -> tf.keras.Model:
+    """A 784-512-512-10 network, as for MNIST."""
+    return classifier(PIXELS, 512, 512)
+
+
+def compile_for(model: tf.keras.Model, form: str, mode: Mode) -> None:
     optimizer = steady_adam(1e-3)
     optimizer.build(model.trainable_variables)
     model.compile(
@@ -24,7 +27,6 @@ def compiled_perceptron(form: str, mode: Mode) -> tf.keras.Model:
         jit_compile=mode.name == "xla",
         steps_per_execution=16 if form == "sixteen_steps" else 1,
     )
-    return model
 
 
 def digit_datasets(batch: int) -> list[tuple[tf.data.Dataset]]:
@@ -39,8 +41,9 @@ def digit_datasets(batch: int) -> list[tuple[tf.data.Dataset]]:
     parallel=True,
 )
 def keras_fit(batch: int, form: str, mode: Mode) -> Case:
-    """What do run_eagerly, jit_compile and steps_per_execution do to 64 batches of model.fit?"""
-    model = compiled_perceptron(form, mode)
+    """What do run_eagerly, jit_compile and steps_per_execution do to 32 batches of model.fit?"""
+    model = perceptron()
+    compile_for(model, form, mode)
 
     def epoch(dataset: tf.data.Dataset) -> float:
         return model.fit(dataset, shuffle=False, verbose=0).history["loss"][0]
@@ -54,8 +57,10 @@ def keras_fit(batch: int, form: str, mode: Mode) -> Case:
     parallel=True,
 )
 def keras_predict(batch: int, form: str, mode: Mode) -> Case:
-    """What do run_eagerly, jit_compile and steps_per_execution do to 64 batches of predict?"""
-    model = compiled_perceptron(form, mode)
+    """What do run_eagerly, jit_compile and steps_per_execution do to 32 batches of predict?"""
+    model = perceptron()
+    model.add(tf.keras.layers.Softmax())
+    compile_for(model, form, mode)
 
     def predict(dataset: tf.data.Dataset) -> tf.Tensor:
         return model.predict(dataset, verbose=0)

@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import tensorflow as tf
-from _applications import inference_case, random_ids, steady_adam, training_case
+from _applications import (
+    inference_case,
+    random_ids,
+    steady_adam,
+    training_case,
+    use_mixed_precision,
+)
+from _shared import cross_entropy
 
 from tfspeedup import Case, workload
 
@@ -56,6 +63,11 @@ def lstm_language_model() -> tf.keras.Model:
     )
 
 
+def mixed_cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """Computed in float32, and returned in the dtype that says how precise it is."""
+    return tf.cast(cross_entropy(tf.cast(logits, tf.float32), labels), logits.dtype)
+
+
 @workload(batch=[1, 8, 32], parallel=True)
 def bert_inference(batch: int) -> Case:
     """What does inference with a BERT-base encoder gain, on 128 tokens?"""
@@ -64,7 +76,7 @@ def bert_inference(batch: int) -> Case:
     )
 
 
-@workload(batch=[1, 2, 8], default=2, parallel=True)
+@workload(batch=[1, 4, 16], modes=["eager", "graph"], parallel=True)
 def bert_training(batch: int) -> Case:
     """What does a step of fine-tuning a BERT-base encoder with Adam gain, on 128 tokens?"""
     return training_case(
@@ -72,6 +84,20 @@ def bert_training(batch: int) -> Case:
         steady_adam(2e-5),
         features=lambda seed: random_ids([batch, BERT_TOKENS], BERT_VOCABULARY, seed),
         labels=lambda seed: random_ids([batch], 2, seed),
+    )
+
+
+@workload(batch=[1, 8, 32], parallel=True)
+def bert_mixed_training(batch: int) -> Case:
+    """What does a step of fine-tuning BERT-base with SGD gain in mixed precision?"""
+    use_mixed_precision()
+    # Adam would keep bfloat16's rounding errors in float32 variables, where they look like bugs.
+    return training_case(
+        bert_classifier(),
+        tf.keras.optimizers.SGD(1e-5),
+        features=lambda seed: random_ids([batch, BERT_TOKENS], BERT_VOCABULARY, seed),
+        labels=lambda seed: random_ids([batch], 2, seed),
+        loss_of=mixed_cross_entropy,
     )
 
 

@@ -14,6 +14,7 @@ layers = tf.keras.layers
 
 NUMBERS = 13
 CATEGORIES = 26
+VECTORS = CATEGORIES + 1
 TABLE_ROWS = 100_000
 EMBEDDING_WIDTH = 16
 
@@ -28,15 +29,14 @@ class Dlrm(tf.keras.Model):
         self.tables = [layers.Embedding(TABLE_ROWS, EMBEDDING_WIDTH) for _ in range(CATEGORIES)]
         self.bottom = tf.keras.Sequential(relu_stack(512, 256, 64, EMBEDDING_WIDTH))
         self.top = tf.keras.Sequential([*relu_stack(512, 256), layers.Dense(1)])
-        vectors = CATEGORIES + 1
-        self.pairs = tf.constant([i * vectors + j for i in range(vectors) for j in range(i)])
+        self.pairs = tf.constant([i * VECTORS + j for i in range(VECTORS) for j in range(i)])
 
     def call(self, features: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         numbers, categories = features
         dense = self.bottom(numbers)
         embedded = [table(ids) for table, ids in zip(self.tables, tf.unstack(categories, axis=1))]
         vectors = tf.stack([dense, *embedded], axis=1)
-        products = tf.reshape(tf.matmul(vectors, vectors, transpose_b=True), [len(numbers), -1])
+        products = tf.reshape(tf.matmul(vectors, vectors, transpose_b=True), [-1, VECTORS**2])
         return self.top(tf.concat([dense, tf.gather(products, self.pairs, axis=1)], axis=1))
 
 
@@ -57,7 +57,7 @@ def click_loss(logits: tf.Tensor, clicks: tf.Tensor) -> tf.Tensor:
 @workload(batch=[128, 2048, 16384], default=2048, parallel=True)
 def recommender_inference(batch: int) -> Case:
     """What does inference gain with DLRM, a recommender with 26 large embedding tables?"""
-    return inference_case(dlrm(), lambda seed: impressions(batch, seed))
+    return inference_case(dlrm(), lambda seed: impressions(batch, seed), tf.sigmoid)
 
 
 @workload(batch=[128, 2048, 16384], default=2048, parallel=True)

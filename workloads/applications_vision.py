@@ -5,7 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import tensorflow as tf
-from _applications import inference_case, random_ids, training_case
+from _applications import (
+    calm_batch_norms,
+    inference_case,
+    random_ids,
+    training_case,
+    use_mixed_precision,
+)
 from _shared import normal
 
 from tfspeedup import Case, workload
@@ -17,33 +23,29 @@ IMAGENET_CLASSES = 1000
 UNET_IMAGE = [128, 128, 3]
 
 
-def batch_norms(model: tf.keras.Model) -> list[Any]:
-    return [layer for layer in model.layers if isinstance(layer, layers.BatchNormalization)]
-
-
 def imagenet_model(architecture: Any) -> tf.keras.Model:
     model = architecture(weights=None, classifier_activation=None)
-    # As initialised, a deep batch-normalised network is chaotic: each layer magnifies rounding
-    # errors. A small scale and a positive offset calm it, and leave its ops as they are.
-    for norm in batch_norms(model):
-        norm.gamma.assign(tf.fill(norm.gamma.shape, 0.5))
-        norm.beta.assign(tf.fill(norm.beta.shape, 1.0))
+    # Softmax magnifies the rounding errors of large logits.
+    head = model.layers[-1].kernel
+    head.assign(0.01 * head)
     return model
 
 
 def imagenet_inference(architecture: Any, batch: int) -> Case:
     model = imagenet_model(architecture)
     # Under the initial statistics, the image fades layer by layer. Take them from one batch.
-    for norm in batch_norms(model):
+    for norm in calm_batch_norms(model):
         norm.momentum = 0.0
-    model(normal([2, *IMAGENET_IMAGE], seed=200), training=True)
+    model(normal([1, *IMAGENET_IMAGE], seed=200), training=True)
     return inference_case(model, lambda seed: normal([batch, *IMAGENET_IMAGE], seed))
 
 
 def imagenet_training(architecture: Any, batch: int) -> Case:
+    model = imagenet_model(architecture)
+    calm_batch_norms(model)
     return training_case(
-        imagenet_model(architecture),
-        tf.keras.optimizers.SGD(1e-4, momentum=0.9),
+        model,
+        tf.keras.optimizers.SGD(1e-5, momentum=0.9),
         features=lambda seed: normal([batch, *IMAGENET_IMAGE], seed),
         labels=lambda seed: random_ids([batch], IMAGENET_CLASSES, seed),
     )
@@ -72,37 +74,45 @@ def unet() -> tf.keras.Model:
     return tf.keras.Model(image, layers.Conv2D(2, 1)(x))
 
 
-@workload(batch=[1, 8, 32], parallel=True)
+@workload(batch=[1, 8, 64], parallel=True)
 def resnet50_inference(batch: int) -> Case:
     """What does inference with ResNet-50 gain, on images of 224 by 224?"""
     return imagenet_inference(tf.keras.applications.ResNet50, batch)
 
 
-@workload(batch=[2, 4, 16], default=4, parallel=True)
+@workload(batch=[1, 16, 128], parallel=True)
+def resnet50_mixed_inference(batch: int) -> Case:
+    """What does inference with ResNet-50 gain in mixed precision?"""
+    use_mixed_precision()
+    return imagenet_inference(tf.keras.applications.ResNet50, batch)
+
+
+# No train step in this file has the mode xla, which is too slow at it on a CPU.
+@workload(batch=[2, 8, 32], modes=["eager", "graph"], parallel=True)
 def resnet50_training(batch: int) -> Case:
     """What does a train step of ResNet-50 gain, on images of 224 by 224?"""
     return imagenet_training(tf.keras.applications.ResNet50, batch)
 
 
-@workload(batch=[1, 8, 32], parallel=True)
+@workload(batch=[1, 8, 64], parallel=True)
 def mobilenet_inference(batch: int) -> Case:
     """What does inference with MobileNetV2 gain, on images of 224 by 224?"""
     return imagenet_inference(tf.keras.applications.MobileNetV2, batch)
 
 
-@workload(batch=[2, 8, 32], default=8, parallel=True)
+@workload(batch=[2, 8, 32], modes=["eager", "graph"], parallel=True)
 def mobilenet_training(batch: int) -> Case:
     """What does a train step of MobileNetV2 gain, on images of 224 by 224?"""
     return imagenet_training(tf.keras.applications.MobileNetV2, batch)
 
 
-@workload(batch=[1, 4, 16], parallel=True)
+@workload(batch=[1, 4, 32], parallel=True)
 def unet_inference(batch: int) -> Case:
     """What does segmenting images of 128 by 128 with a U-Net gain?"""
     return inference_case(unet(), lambda seed: normal([batch, *UNET_IMAGE], seed))
 
 
-@workload(batch=[1, 2, 8], parallel=True)
+@workload(batch=[1, 4, 16], modes=["eager", "graph"], parallel=True)
 def unet_training(batch: int) -> Case:
     """What does a train step of a U-Net gain, on images of 128 by 128?"""
     return training_case(

@@ -45,9 +45,16 @@ def passes_over(dataset: tf.data.Dataset) -> list[tuple[tf.data.Dataset]]:
     return [(dataset,)] * 2
 
 
+@workload(forms=["autotuned", "untuned"], modes=["eager", "graph"], gpu=False)
+def pass_overhead(form: str) -> Case:
+    """What does a pass cost before any row, to set up its iterator, with and without autotuning?"""
+    dataset = in_memory(1)
+    return Case(total, passes_over(untuned(dataset) if form == "untuned" else dataset), traces=1)
+
+
 @workload(
-    rows=[500, 2000, 8000],
-    default=2000,
+    rows=[64, 1000, 8000],
+    default=1000,
     modes={"for_loop": ["eager", "graph"], "iter_next": ["graph"], "reduce": ["eager", "graph"]},
     gpu=False,
     quick=True,
@@ -87,8 +94,8 @@ def pipeline_building(maps: int, form: str) -> Case:
 
 
 @workload(
-    rows=[500, 2000, 8000],
-    default=2000,
+    rows=[64, 1000, 4000],
+    default=1000,
     forms=["graph_map", "py_function", "debug_mode"],
     modes=["eager"],
     gpu=False,
@@ -106,8 +113,8 @@ def map_execution(rows: int, form: str) -> Case:
 
 
 @workload(
-    rows=[500, 2000, 8000],
-    default=2000,
+    rows=[64, 1000, 8000],
+    default=1000,
     modes={
         "tensor_slices": ["eager", "graph"],
         "generator": ["graph"],
@@ -140,7 +147,7 @@ def data_sources(rows: int, form: str) -> Case:
 
 
 @workload(
-    rows=[2000, 16000, 64000],
+    rows=[512, 16000, 64000],
     default=16000,
     forms=["batch_then_map", "map_then_batch"],
     modes=["eager", "graph"],
@@ -155,7 +162,7 @@ def map_and_batch(rows: int, form: str) -> Case:
 
 
 @workload(
-    steps=[16, 64, 256],
+    steps=[6, 64, 256],
     default=64,
     forms=["overlapped", "sequential"],
     modes=["eager", "graph"],

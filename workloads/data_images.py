@@ -47,7 +47,7 @@ def photo_classifier() -> tf.keras.Model:
 
 
 @workload(
-    images=[64, 256, 1024],
+    images=[32, 256, 1024],
     default=256,
     forms=["prefetch", "no_prefetch", "parallel_decode"],
     modes=["eager", "graph"],
