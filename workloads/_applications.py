@@ -23,14 +23,6 @@ def steady_adam(learning_rate: float, beta_1: float = 0.9) -> Any:
     return tf.keras.optimizers.Adam(learning_rate, beta_1, epsilon=1e-4)
 
 
-def use_mixed_precision() -> None:
-    """Models made from here on compute in bfloat16, which needs no loss scaling.
-
-    The policy is global, but each arm has a process of its own.
-    """
-    tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")
-
-
 def calm_batch_norms(model: tf.keras.Model) -> list[Any]:
     """Move each normalised signal five deviations clear of relu's kink. The ops stay the same.
 

@@ -5,13 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import tensorflow as tf
-from _applications import (
-    inference_case,
-    random_ids,
-    steady_adam,
-    training_case,
-    use_mixed_precision,
-)
+from _applications import inference_case, random_ids, steady_adam, training_case
 from _shared import cross_entropy
 
 from tfspeedup import Case, workload
@@ -90,7 +84,8 @@ def bert_training(batch: int) -> Case:
 @workload(batch=[1, 8, 32], parallel=True)
 def bert_mixed_training(batch: int) -> Case:
     """What does a step of fine-tuning BERT-base with SGD gain in mixed precision?"""
-    use_mixed_precision()
+    # The policy is global, but each arm has a process of its own. bfloat16 needs no loss scaling.
+    tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")
     # Adam would keep bfloat16's rounding errors in float32 variables, where they look like bugs.
     return training_case(
         bert_classifier(),

@@ -5,13 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import tensorflow as tf
-from _applications import (
-    calm_batch_norms,
-    inference_case,
-    random_ids,
-    training_case,
-    use_mixed_precision,
-)
+from _applications import calm_batch_norms, inference_case, random_ids, training_case
 from _shared import normal
 
 from tfspeedup import Case, workload
@@ -77,13 +71,6 @@ def unet() -> tf.keras.Model:
 @workload(batch=[1, 8, 64], parallel=True)
 def resnet50_inference(batch: int) -> Case:
     """What does inference with ResNet-50 gain, on images of 224 by 224?"""
-    return imagenet_inference(tf.keras.applications.ResNet50, batch)
-
-
-@workload(batch=[1, 16, 128], parallel=True)
-def resnet50_mixed_inference(batch: int) -> Case:
-    """What does inference with ResNet-50 gain in mixed precision?"""
-    use_mixed_precision()
     return imagenet_inference(tf.keras.applications.ResNet50, batch)
 
 
