@@ -3,6 +3,12 @@
 from tfspeedup.asv.benchmark import WorkloadBenchmark
 
 
+class pass_overhead(WorkloadBenchmark):
+    """What does a pass cost before any row, to set up its iterator, with and without autotuning?"""
+
+    workload = "pass_overhead"
+
+
 class iterate_dataset(WorkloadBenchmark):
     """What does it gain to iterate inside the function, by for, by next or by Dataset.reduce?"""
 
@@ -37,3 +43,9 @@ class prefetch_training(WorkloadBenchmark):
     """What do a parallel map and prefetch gain when they feed a train step?"""
 
     workload = "prefetch_training"
+
+
+class image_pipeline(WorkloadBenchmark):
+    """What do prefetch and a parallel map gain, when decoding JPEG files feeds a train step?"""
+
+    workload = "image_pipeline"

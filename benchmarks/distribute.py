@@ -31,3 +31,21 @@ class multi_worker_step(WorkloadBenchmark):
     """What does the step gain under MultiWorkerMirroredStrategy, with two worker processes?"""
 
     workload = "multi_worker_step"
+
+
+class mirrored_by_width(WorkloadBenchmark):
+    """What does a step on two mirrored replicas gain, from 0.15 to 14 million weights?"""
+
+    workload = "mirrored_by_width"
+
+
+class mirrored_by_replicas(WorkloadBenchmark):
+    """How do tracing and a step of 4 million weights grow, as more replicas share one batch?"""
+
+    workload = "mirrored_by_replicas"
+
+
+class multi_worker_by_width(WorkloadBenchmark):
+    """What does a step on two worker processes gain, from 0.15 to 14 million weights?"""
+
+    workload = "multi_worker_by_width"

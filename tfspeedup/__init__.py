@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 __all__ = ["Advice", "Case", "Finding", "InputError", "Mode", "check", "compare", "run", "workload"]
 
-_MODULE_OF = {"Advice": "advice.findings", "Finding": "advice.findings", "check": "api.checking", "compare": "api.measuring", "run": "api.measuring"}
+_MODULE_OF = {
+    "Advice": "advice.findings",
+    "Finding": "advice.findings",
+    "check": "api.checking",
+    "compare": "api.measuring",
+    "run": "api.measuring",
+}
 
 
 def __getattr__(name: str) -> object:
