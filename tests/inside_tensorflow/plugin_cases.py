@@ -1,0 +1,215 @@
+"""Tests as a user would write them. test_plugin.py runs these where TensorFlow is installed."""
+
+import dataclasses
+import itertools
+import random
+import warnings
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfspeedup import InputError
+from tfspeedup.testing import NotComparedWarning, assert_agrees_with_eager, assert_traces
+
+X = tf.constant([1.0, -2.0, 3.0])
+BATCHES = [(tf.fill([2, 3], float(i)), tf.ones([2, 1])) for i in range(4)]
+pytestmark = pytest.mark.filterwarnings("error::tfspeedup.testing.NotComparedWarning")
+
+
+@dataclasses.dataclass(eq=False)
+class Options:
+    rate: float
+
+
+class Regression(tf.keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.dense = tf.keras.layers.BatchNormalization(), tf.keras.layers.Dense(1)
+        self.adam = tf.keras.optimizers.Adam(0.1)
+
+    def call(self, x, training=False):
+        return self.dense(self.norm(x, training=training))
+
+    @tf.function
+    def learn(self, x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((self(x, training=True) - y) ** 2)
+        weights = self.trainable_variables
+        self.adam.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+        return loss
+
+
+def scale(x, rate):
+    return x * (rate.rate if isinstance(rate, Options) else rate)
+
+
+def test_the_fixture_passes_a_healthy_function(tf_function):
+    calls = [(X, tf.constant(float(i))) for i in range(5)]
+    assert tf_function.assert_traces(tf.function(scale), calls) == 1
+    tf_function.assert_agrees_with_eager(scale, calls)
+
+
+@pytest.mark.parametrize(
+    ("calls", "reason"),
+    [
+        ([(X, 0.5), (X, 0.25)], "`rate` changed value from 0.5 to 0.25"),
+        ([(X, 1.0), (X[:2], 1.0)], r"`x` changed shape from \(3,\) to \(2,\)"),
+        ([(X, 1), (tf.cast(X, tf.int32), 1)], "`x` changed dtype from float32 to int32"),
+        ([(X, Options(1.0)), (X, Options(1.0))], "`rate` changed identity"),
+        ([{"x": X, "rate": 1.0}, {"x": X, "rate": X}], "`rate` changed type"),
+    ],
+)
+def test_a_retrace_names_its_argument(calls, reason):
+    with pytest.raises(AssertionError, match=f"(?s)scale traced 2 times in 2 calls.*{reason}"):
+        assert_traces(tf.function(scale), calls)
+
+
+def test_the_limit_is_exact():
+    calls = [(X, i % 3) for i in range(9)]
+    assert assert_traces(scale, calls, at_most=3) == 3
+    with pytest.raises(AssertionError, match="traced 3 times in 9 calls because of `rate`"):
+        assert_traces(scale, calls, at_most=2)
+
+
+def test_earlier_traces_neither_hide_a_retrace_nor_change():
+    function, calls = tf.function(scale), [(X, 1.0), (X, 2.0)]
+    for call in calls:
+        function(*call)
+    with pytest.raises(AssertionError, match="traced 2 times"):
+        assert_traces(function, [*calls[:1], (X, 3.0)])
+    assert function.experimental_get_tracing_count() == 2
+
+
+def test_options_of_the_decorator_are_kept():
+    function = tf.function(lambda x: x + 1, input_signature=[tf.TensorSpec([None])])
+    assert assert_traces(function, [X[:n] for n in (1, 2, 3)]) == 1
+
+
+def test_a_function_inside_a_plain_one_is_counted():
+    inner = tf.function(scale)
+    with pytest.raises(AssertionError, match="scale traced 3 times in 3 calls because of `rate`"):
+        assert_traces(lambda x: inner(x, float(x[0])), [X * i for i in (1, 2, 3)])
+
+
+def test_decorating_on_each_call_is_a_retrace():
+    with pytest.raises(AssertionError, match="a new tf.function"):
+        assert_traces(lambda x: tf.function(scale)(x, 2.0), [X, X])
+
+
+def test_a_plain_function_with_a_decorated_helper_is_counted_as_written():
+    helper = tf.function(lambda x: x + 1)
+    assert assert_traces(lambda x, rate: helper(x) * rate, [(X, 1.0), (X, 2.0)]) == 1
+
+
+def test_a_train_step_traces_once_and_keeps_its_weights():
+    model = Regression()
+    model(BATCHES[0][0])
+    before = [variable.numpy().copy() for variable in model.variables]
+    assert assert_traces(model.learn, BATCHES) == 1
+    assert_agrees_with_eager(model.learn, BATCHES)
+    for variable, value in zip(model.variables, before, strict=False):
+        np.testing.assert_array_equal(variable.numpy(), value)
+    assert int(model.adam.iterations.numpy()) == 0
+    assert float(model.learn(*BATCHES[1])) > float(model.learn(*BATCHES[1]))
+
+
+def test_a_keras_model_and_a_dataset():
+    model = tf.keras.Sequential([tf.keras.Input([3]), tf.keras.layers.Dense(2)])
+    batches = tf.data.Dataset.from_tensor_slices(tf.ones([5, 3])).batch(2)
+    assert_agrees_with_eager(model, batches)
+    with pytest.raises(AssertionError, match=r"from \(2, 3\) to \(1, 3\)"):
+        assert_traces(model, batches)
+
+
+def test_frozen_python_state_disagrees():
+    settings = {"rate": 1.0}
+
+    def calls():
+        for settings["rate"] in (1.0, 2.0):
+            yield X
+
+    with pytest.raises(AssertionError, match=r"call 2: result at \[0\] is 1, but 2 eagerly"):
+        assert_agrees_with_eager(lambda x: x * settings["rate"], calls)
+
+
+def test_a_lost_side_effect_disagrees():
+    seen = []
+
+    def record(x):
+        seen.append(1)
+        return x
+
+    with pytest.raises(AssertionError, match="seen` changes eagerly"):
+        assert_agrees_with_eager(record, [X])
+
+
+def test_frozen_python_randomness_disagrees():
+    with pytest.raises(AssertionError, match="drawn only while tracing"):
+        assert_agrees_with_eager(lambda x: x * random.random(), [X, X])
+
+
+def test_a_variable_that_ends_elsewhere_disagrees():
+    total = tf.Variable(0.0, name="total")
+
+    def add(x):
+        total.assign_add(1.0 if tf.executing_eagerly() else 2.0)
+        return x
+
+    with pytest.raises(AssertionError, match=r"\(total\) is 2, but 1 eagerly"):
+        assert_agrees_with_eager(add, [X])
+    assert total.numpy() == 0
+
+
+def test_raising_only_as_a_graph_disagrees():
+    def convert(x):
+        return x.numpy()
+
+    with pytest.raises(AssertionError, match=r"(?s)as a graph raises AttributeError.*x.numpy"):
+        assert_agrees_with_eager(convert, [X])
+
+
+def test_raising_both_ways_is_no_pass():
+    with pytest.raises(AssertionError, match="nothing was compared"):
+        assert_agrees_with_eager(lambda x: x @ x, [X])
+
+
+def test_a_random_result_is_named_and_the_rest_compared():
+    def noisy(x, bias):
+        return x + tf.random.normal([3]), x + bias * tf.executing_eagerly()
+
+    with pytest.warns(NotComparedWarning, match=r"result\[0\] varies"):
+        assert_agrees_with_eager(noisy, [(X, 0.0)])
+    with pytest.raises(AssertionError, match=r"result\[1\]"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        assert_agrees_with_eager(noisy, [(X, 1.0)])
+
+
+@pytest.mark.parametrize(
+    ("function", "calls", "message"),
+    [
+        (scale, [], "no calls"),
+        (scale, X, "one argument tuple per call"),
+        (scale, [(X, 1.0), (X, 1.0, 2.0, 3.0)], r"Input 2 does not fit the parameters \(x, rate\)"),
+        (X, [X], "Pass the function itself"),
+        (tf.function(scale), itertools.repeat((X, 1.0)), "more than 1000 calls"),
+    ],
+)
+def test_bad_input_is_an_error(function, calls, message):
+    with pytest.raises(InputError, match=message):
+        assert_traces(function, calls)
+
+
+def test_tensorflow_is_left_as_it_was():
+    kind = type(tf.function(scale))
+    before = kind.__call__, random.getstate()
+    tf.config.run_functions_eagerly(True)
+    try:
+        with pytest.raises(AssertionError, match="traced 2 times"):
+            assert_traces(tf.function(scale), [(X, 1.0), (X, 2.0)])
+        with pytest.raises(ZeroDivisionError):
+            assert_traces(lambda x: random.random() / 0, [X])
+        assert tf.config.functions_run_eagerly()
+    finally:
+        tf.config.run_functions_eagerly(False)
+    assert (kind.__call__, random.getstate()) == before

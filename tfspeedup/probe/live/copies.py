@@ -1,0 +1,182 @@
+"""How to rebuild the objects that pickle cannot copy, or copies unfaithfully."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import sys
+import threading
+import weakref
+from typing import Any, Callable
+
+import tensorflow as tf
+from tensorflow.python.data.ops.dataset_ops import _VariantDataset
+from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
+from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
+
+from tfspeedup.probe.live.callables import plain_form
+from tfspeedup.probe.live.origins import module_that_names
+from tfspeedup.probe.observing.snapshot import is_eager_tensor
+
+Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
+KERAS = ("keras", "tf_keras")
+LOCKS = (type(threading.Lock()), type(threading.RLock()))
+CACHED = type(functools.cache(len))
+WEAK_CONTAINERS = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
+BOUND_TO_THE_PROCESS = (
+    tf.Graph,
+    tf.summary.SummaryWriter,
+    tf.types.experimental.ConcreteFunction,
+    tf.distribute.DistributedValues,
+    tf.data.Iterator,
+)
+
+
+class NotCopied(Exception):
+    """The message says what the object is."""
+
+
+def recipe_for(value: Any) -> Recipe | None:
+    kind = type(value)
+    if issubclass(kind, BaseResourceVariable):
+        options = {"name": value.name.removesuffix(":0"), "shape": value.shape}
+        options.update(trainable=value.trainable, constraint=value.constraint)
+        return _variable, (value.read_value(), options, value._unique_id)
+    if is_eager_tensor(value):
+        if not value.dtype.is_numpy_compatible:
+            raise NotCopied(f"a tensor of dtype {value.dtype.name}")
+        return tf.constant, (value.numpy(), value.dtype)
+    if kind is Function:
+        return _function_recipe(value)
+    if issubclass(kind, tf.data.Dataset):
+        return _dataset_recipe(value)
+    if kind is tf.lookup.StaticHashTable:
+        return _table, (*value.export(), value._default_value)
+    if issubclass(kind, tf.distribute.Strategy) and kind.__name__.startswith("_Default"):
+        return tf.distribute.get_strategy, ()
+    if issubclass(kind, (*BOUND_TO_THE_PROCESS, tf.distribute.Strategy, Function)):
+        raise NotCopied(f"a {kind.__name__.lstrip('_')}")
+    return _standard_recipe(value)
+
+
+def _standard_recipe(value: Any) -> Recipe | None:
+    kind = type(value)
+    if kind in LOCKS:
+        return _lock, (kind is LOCKS[1],)
+    if kind is threading.local:
+        return _thread_local, (dict(vars(value)),)
+    if kind is weakref.ref:
+        return weakref.ref, (set() if value() is None else value(),)
+    if kind in WEAK_CONTAINERS:
+        return kind, (list(value.items()),)
+    if kind is weakref.WeakSet:
+        return kind, (list(value),)
+    if kind is object:  # a sentinel means something only as itself
+        for module in list(sys.modules.values()):
+            for name, known in list(getattr(module, "__dict__", {}).items()):
+                if known is value and module.__name__ != "__main__":
+                    return getattr, (module, name)
+    if kind is CACHED and not module_that_names(value):
+        return _cached, (value.__wrapped__, value.cache_parameters())
+    return None
+
+
+def _variable(value: Any, options: dict[str, Any], unique_id: str) -> Any:
+    variable = tf.Variable(value, **options)
+    variable._unique_id = unique_id  # by which optimizers find a variable's moments
+    return variable
+
+
+def _function_recipe(function: Any) -> Recipe:
+    options = {
+        "input_signature": function.input_signature,
+        "autograph": function._autograph,
+        "jit_compile": function._jit_compile,
+        "reduce_retracing": function._reduce_retracing,
+        "experimental_autograph_options": function._experimental_autograph_options,
+    }
+    return _function, (plain_form(function), options)
+
+
+def _function(plain: Any, options: dict[str, Any]) -> Any:
+    return tf.function(plain, **options)
+
+
+def _dataset_recipe(dataset: Any) -> Recipe:
+    try:
+        graph = dataset._as_serialized_graph().numpy()
+    except tf.errors.OpError as error:
+        raise NotCopied("a dataset that has state") from error
+    if b"PyFunc" in graph or b"VarHandleOp" in graph:
+        raise NotCopied("a dataset that calls Python or reads a variable")
+    return _dataset, (graph, dataset.element_spec)
+
+
+def _dataset(graph: bytes, element_spec: Any) -> Any:
+    return _VariantDataset(tf.raw_ops.DatasetFromGraph(graph_def=graph), element_spec)
+
+
+def _table(keys: Any, values: Any, default: Any) -> Any:
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+
+
+def _lock(is_reentrant: bool) -> Any:
+    return threading.RLock() if is_reentrant else threading.Lock()
+
+
+def _thread_local(attributes: dict[str, Any]) -> Any:
+    local = threading.local()
+    vars(local).update(attributes)
+    return local
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def is_from_keras(kind: type) -> bool:
+    return any(base.__module__.partition(".")[0] in KERAS for base in kind.__mro__)
+
+
+def is_copied_by_attributes(value: Any) -> bool:
+    """Keras pickles a model by saving it, which drops attributes and unshares its variables."""
+    kind = type(value)
+    if not (is_from_keras(kind) or issubclass(kind, tf.Module)):
+        return False
+    has_own_way = any(
+        {"__getstate__", "__reduce__", "__reduce_ex__"} & vars(base).keys()
+        for base in kind.__mro__
+        if base.__module__.partition(".")[0]
+        not in (*KERAS, "tensorflow", "builtins", "collections")
+    )
+    has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
+    is_immutable = issubclass(kind, (tuple, str, int, type))
+    # An empty shell could not be hashed by its value.
+    by_identity = kind.__hash__ in (None, object.__hash__)
+    return by_identity and not (has_own_way or has_slots or is_immutable)
+
+
+def _container_base(kind: type) -> Any:
+    bases = (collections.OrderedDict, dict, list, set, object)
+    return next(base for base in bases if issubclass(kind, base))
+
+
+def shell(kind: type) -> Any:
+    return _container_base(kind).__new__(kind)
+
+
+def contents_of(value: Any) -> tuple[dict[str, Any], Any]:
+    base = _container_base(type(value))
+    items = base.items(value) if issubclass(base, dict) else () if base is object else value
+    return dict(vars(value)), list(items)
+
+
+def fill(value: Any, attributes: dict[str, Any], items: list[Any]) -> None:
+    """Past the methods of its class, which would track the contents a second time."""
+    vars(value).update(attributes)
+    base = _container_base(type(value))
+    for item in items:
+        if issubclass(base, dict):
+            base.__setitem__(value, *item)
+        else:
+            (list.append if base is list else set.add)(value, item)

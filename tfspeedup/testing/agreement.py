@@ -1,0 +1,156 @@
+"""Makes each call as a graph and then eagerly, from the same state, and compares the two."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tfspeedup.observations import Observation
+from tfspeedup.probe.live.state import Saved
+from tfspeedup.probe.live.trial import Run, Trial, uses_tf32
+from tfspeedup.probe.loading.calls import Call
+from tfspeedup.probe.observing.snapshot import Snapshot
+from tfspeedup.stats.agreement import Difference, differences, unchecked
+
+# A coin that is tossed in the function shows both sides in so many runs, but for 1 time in 500,000.
+MAX_RERUNS = 20
+LOST_EFFECTS = {
+    "random": "random numbers from `{}` are drawn only while tracing, and then reused. Draw them "
+    "with tf.random, or pass them in",
+    "state": "`{}` changes eagerly, but in a graph only while tracing. Keep it in a tf.Variable, "
+    "or change it in the caller",
+}
+
+
+@dataclass
+class Agreement:
+    fault: str | None = None
+    not_compared: list[str] = field(default_factory=list)
+
+
+class _Fault(Exception):
+    pass
+
+
+def compare_with_eager(function: Callable[..., Any], calls: Any) -> Agreement:
+    trial = Trial(function)
+    with tempfile.TemporaryDirectory() as folder, trial.active():
+        comparison = _Comparison(trial, Path(folder))
+        try:
+            for number, call in trial.read(calls):
+                comparison.add(number, call)
+            comparison.require_a_result()
+        except _Fault as fault:
+            return Agreement(f"{trial.name} does not agree with eager: {fault}.")
+    return Agreement(not_compared=[f"{trial.name}: {note}." for note in comparison.notes])
+
+
+class _Comparison:
+    def __init__(self, trial: Trial, folder: Path) -> None:
+        self._trial, self._folder, self._snapshot = trial, folder, Snapshot(folder)
+        self._tf32 = uses_tf32()
+        self._returned = False
+        self._failure = ""
+        self.notes: dict[str, None] = {}
+
+    def add(self, number: int, call: Call) -> None:
+        # A call that traces runs its Python, and so hides what later calls lose. It is made twice.
+        for _ in range(2):
+            start = self._trial.state.save()
+            graph, eager = self._run_both(call, start)
+            if graph.error:
+                self._judge_error(number, graph, eager)
+                return
+            self._returned = True
+            if not graph.traced:
+                self._judge_effects(number, graph, eager)
+            self._judge_values(number, call, start, graph, eager)
+            if not graph.traced:
+                return
+
+    def require_a_result(self) -> None:
+        if not self._returned:
+            raise _Fault(
+                f"every call raises, eagerly too, so nothing was compared: {self._failure}"
+            )
+
+    def _run_both(self, call: Call, start: Saved, same_draws: bool = True) -> tuple[Run, Run]:
+        """The graph goes first, so that it meets whatever a first call sets up, as in real use."""
+        state = self._trial.state
+        state.restore(start, generators=same_draws)
+        start = state.save()
+        graph = self._trial.run(call, eagerly=False, snapshot=self._snapshot)
+        state.restore(start)
+        return graph, self._trial.run(call, eagerly=True, snapshot=self._snapshot)
+
+    def _judge_error(self, number: int, graph: Run, eager: Run) -> None:
+        failure = graph.outcome["failure"]
+        self._failure = failure["reason"].rstrip(".") + (
+            f"\n  at {failure['line']}" if failure.get("line") else ""
+        )
+        if not eager.error:
+            raise _Fault(f"call {number} returns eagerly, but as a graph raises {self._failure}")
+        self.notes[f"call {number} raises both ways, so it has no result to compare"] = None
+
+    def _judge_effects(self, number: int, graph: Run, eager: Run) -> None:
+        for name, kind in eager.effects.items():
+            if name not in graph.effects and kind in LOST_EFFECTS:
+                raise _Fault(f"in call {number}, {LOST_EFFECTS[kind].format(name)}")
+
+    def _judge_values(self, number: int, call: Call, start: Saved, graph: Run, eager: Run) -> None:
+        seen = self._observations(number, start, [eager, graph])
+        self.notes.update(dict.fromkeys(unchecked(seen[0])))
+        unexplained = self._differences(*seen)
+        if not unexplained:
+            return
+        if graph.traced:  # a lost effect says why they differ
+            self._judge_effects(number, *self._run_both(call, start))
+        for difference in unexplained.values():
+            if not difference.in_values:
+                raise _Fault(difference.text)
+        for place in self._random_places(number, call, start, (graph, eager), set(unexplained)):
+            del unexplained[place]
+            note = f"{place} varies from run to run, eagerly too, so its values were not compared"
+            self.notes[note] = None
+        for difference in unexplained.values():
+            raise _Fault(difference.text)
+
+    def _random_places(
+        self, number: int, call: Call, start: Saved, first: tuple[Run, Run], wanted: set[str]
+    ) -> set[str]:
+        """Those that vary in both modes, or in which the modes do meet. Neither can be judged."""
+        varying: tuple[set[str], set[str]] = set(), set()
+        found: set[str] = set()
+        for _ in range(MAX_RERUNS):
+            again = self._run_both(call, start, same_draws=False)
+            if any(run.error for run in again):
+                continue
+            seen = self._observations(number, start, [*first, *again])
+            for mode, places in enumerate(varying):
+                places.update(self._differences(seen[mode], seen[mode + 2]))
+            meeting = wanted - self._differences(seen[3], seen[2]).keys()
+            found |= (wanted & varying[0] & varying[1]) | meeting
+            if found == wanted:
+                break
+        return found
+
+    def _observations(self, number: int, start: Saved, runs: list[Run]) -> list[Observation]:
+        changed = self._trial.state.changed(start, [run.state for run in runs])
+        return [
+            Observation(
+                **{
+                    "calls": [{}] * (number - 1) + [run.outcome],  # so that it keeps its number
+                    "variables": [
+                        {"name": name, **self._snapshot.add(values[index])}
+                        for name, values in changed
+                    ],
+                    "arrays": self._folder,
+                    "tf32": self._tf32,
+                }
+            )
+            for index, run in enumerate(runs)
+        ]
+
+    def _differences(self, reference: Observation, other: Observation) -> dict[str, Difference]:
+        return {found.place: found for found in differences(reference, other, variables=True)}
