@@ -122,6 +122,61 @@ class ResultChange(Model):
         return self.kind in ("raises", "not-finite")
 
 
+class Place(Model):
+    """A line of a function. Its file is relative to the root of its package or repository."""
+
+    function: str
+    package: str | None = None
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None
+
+
+class Cause(Place):
+    """For an op, the package, file and line are those of the code that adds it."""
+
+    kind: Literal["function", "op", "runtime", "trace", "compile", "raises"]
+    calls: tuple[int | float, int | float]
+    share: float
+    argument: str | None = None
+    detail: str | None = None
+    caller: Place | None = None
+
+
+class Crossing(Model):
+    """The comparison again, with only these packages changed."""
+
+    package: str | None = None
+    """None for code of the user's that is in no package."""
+    packages: dict[str, tuple[str, str]] = {}
+    """The versions of that one, and of those that had to move with it."""
+    base: str | None = None
+    """The environment that gave all else. None if they could not be crossed."""
+    share: float | None = None
+    """How much of the change they make by themselves."""
+    follows: bool | None = None
+    reason: str | None = None
+
+
+class Flame(Model):
+    unit: Literal["seconds", "calls", "ops"]
+    frames: list[tuple[int, str, str, float, float, float, float, float]]
+    """In preorder: depth, function, place, old and new calls, old and new total, and width."""
+
+
+class Explanation(Model):
+    about: str
+    """A timed metric, `counts`, `status` or `results`."""
+    is_improvement: bool = False
+    package: str | None = None
+    versions: tuple[str, str] | None = None
+    evidence: Literal["crossing", "elimination", "profile"] | None = None
+    causes: list[Cause] = []
+    crossings: list[Crossing] = []
+    notes: list[str] = []
+    flames: list[Flame] = []
+
+
 class Arm(Model):
     """One form of the subject, in one mode, in one environment."""
 
@@ -150,6 +205,8 @@ class Arm(Model):
     private_bytes: int = 0
     """The memory that one more process of this arm takes."""
     samples: list[Sample] = []
+    explanations: list[Explanation] = []
+    """Of how it differs from the same arm in the first environment."""
 
     @property
     def is_timed(self) -> bool:
@@ -186,6 +243,10 @@ class Gate(Model):
     confirm_from_round: int | None = None
     alpha: float = 0.0
     """The chance of a false alarm that each suspected change may spend."""
+    counts_only: bool = False
+    count_threshold: float | None = None
+    """The growth of graph size or Python calls that is a regression. None if times decide."""
+    explained: bool = False
 
 
 class Record(Model):

@@ -87,6 +87,9 @@ def compare(
     inputs: str = DEFAULT_INPUTS,
     threshold: float = 100 * STEADY_THRESHOLD,
     cold_threshold: float = 100 * COLD_THRESHOLD,
+    counts: bool = False,
+    count_threshold: float | None = None,
+    explain: bool = False,
     quick: bool = False,
     sweep: bool = False,
     rounds: int | None = None,
@@ -98,12 +101,18 @@ def compare(
     timeout_s: float = DEFAULT_TIMEOUT_S,
     progress: Progress | None = None,
 ) -> CompareResult:
-    """Find what is worse under `new` than under `old`. Thresholds are percentages."""
+    """Find what is worse under `new` than under `old`. Thresholds are percentages.
+
+    With `counts` nothing is timed. `explain` adds the causes of each confirmed change.
+    """
     progress, specs = progress or Progress(), listed([old, new])
     if not all(0 < percent < math.inf for percent in (threshold, cold_threshold)):
         raise InputError("A threshold is a percentage above 0.")
+    if count_threshold is not None and not 0 <= count_threshold < math.inf:
+        raise InputError("The threshold for counts is a percentage of 0 or more.")
     _require_rounds(rounds, FIRST_LOOK)
-    rules = Rules(threshold / 100, cold_threshold / 100, quick, rounds)
+    growth = None if count_threshold is None else count_threshold / 100
+    rules = Rules(threshold / 100, cold_threshold / 100, quick, rounds, counts, growth, explain)
     has_revision = any(map(is_revision, specs))
     if has_revision and not targets:
         raise InputError("Name what to measure in each revision: FILE.py:FUNCTION, or a suite.")

@@ -13,6 +13,7 @@ from tfspeedup.report.as_json import Json, run_json
 from tfspeedup.report.comparison import comparison_markdown
 from tfspeedup.report.comparison_json import compare_json
 from tfspeedup.report.comparison_text import findings, headline
+from tfspeedup.report.explanation_text import stories, story_lines
 from tfspeedup.report.terminal import make_console, print_results
 from tfspeedup.stats.changes import Comparison, Outcome, compare_records
 
@@ -76,4 +77,7 @@ class CompareResult:
     def __repr__(self) -> str:
         if not self.records:
             return NO_CASE
-        return "\n".join([headline(self.comparison), *findings(self.comparison)])
+        lines = [headline(self.comparison), *findings(self.comparison)]
+        for story in stories(self.comparison):
+            lines += [f"Why {story.title}", *story_lines(story)]
+        return "\n".join(lines)

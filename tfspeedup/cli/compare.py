@@ -13,6 +13,7 @@ from tfspeedup.engine.session import DEFAULT_TIMEOUT_S
 from tfspeedup.errors import InputError
 from tfspeedup.files import write_file
 from tfspeedup.report.terminal import make_console, say
+from tfspeedup.stats.changes import COUNT_THRESHOLD
 from tfspeedup.stats.verdicts import COLD_THRESHOLD, FIRST_LOOK, SCREENING_ROUNDS, STEADY_THRESHOLD
 from tfspeedup.subjects.functions import DEFAULT_INPUTS
 
@@ -42,6 +43,25 @@ def compare(
     cold_threshold: Annotated[
         float, typer.Option(metavar="PERCENT", help="The same for cold costs.")
     ] = 100 * COLD_THRESHOLD,
+    counts: Annotated[
+        bool,
+        typer.Option(
+            "--counts/--timed",
+            help="Time nothing: compare results, traces, compiles, graph size and Python calls.",
+        ),
+    ] = False,
+    count_threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            help="How much graph size and Python calls may grow. "
+            f"Default: {100 * COUNT_THRESHOLD:g} with --counts, otherwise no limit.",
+        ),
+    ] = None,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="Name the package, lines and ops behind each change."),
+    ] = False,
     rounds: Annotated[
         int | None,
         typer.Option(
@@ -62,6 +82,8 @@ def compare(
     from tfspeedup.api import measuring
 
     check_plot_format(plot)
+    if plot and counts:
+        raise InputError("--plot draws ratios of times, and --counts times nothing.")
     with progress_bar() as progress:
         result = measuring.compare(
             old,
@@ -72,6 +94,9 @@ def compare(
             inputs=inputs,
             threshold=threshold,
             cold_threshold=cold_threshold,
+            counts=counts,
+            count_threshold=count_threshold,
+            explain=explain,
             quick=quick,
             sweep=sweep,
             rounds=rounds,

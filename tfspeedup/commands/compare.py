@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfspeedup.commands.explain import explain_changes
 from tfspeedup.commands.run import try_new_cases
 from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import Settings, open_session
@@ -12,7 +13,7 @@ from tfspeedup.engine.timing.scheduler import Wanted, time_rounds, until_round
 from tfspeedup.environments.environment import Environment
 from tfspeedup.files import short_hash
 from tfspeedup.records import Arm, Gate, InstallInfo, Record
-from tfspeedup.stats.changes import cells
+from tfspeedup.stats.changes import COUNT_THRESHOLD, cells
 from tfspeedup.stats.verdicts import (
     COLD_THRESHOLD,
     FALSE_ALARM_CHANCE,
@@ -35,6 +36,15 @@ class Rules:
     quick: bool = False
     rounds: int | None = None
     """The most for an undecided cell. If given, cold costs keep a cell undecided too."""
+    counts_only: bool = False
+    count_threshold: float | None = None
+    """If given, grown graphs and Python calls are regressions in a timed comparison too."""
+    explain: bool = False
+
+    @property
+    def allowed_growth(self) -> float | None:
+        is_default = self.counts_only and self.count_threshold is None
+        return COUNT_THRESHOLD if is_default else self.count_threshold
 
     @property
     def screening_rounds(self) -> int:
@@ -63,16 +73,26 @@ def compare_environments(
             plan=short_hash(repr((cases, shard.count, rules, compared, settings.method))),
             cases=len(cases),
             screening_rounds=rules.screening_rounds,
+            counts_only=rules.counts_only,
+            count_threshold=rules.allowed_growth,
+            explained=rules.explain,
         )
         records = [measurement.record for measurement in run.measurements]
         for record in records:
             record.gate = record.gate or gate.model_copy()
-        try_new_cases(run, FIRST_LOOK, progress)
+        try_new_cases(run, 0 if rules.counts_only else FIRST_LOOK, progress)
 
         def time_while(wanted: Wanted, activity: str) -> None:
             time_rounds(run.measurements, wanted, progress, activity, run.save)
 
-        screen_and_confirm(records, rules, time_while, run.save_all)
+        if rules.counts_only:
+            for record in records:
+                record.gate = gate.model_copy(update={"finished": True})
+            run.save_all()
+        else:
+            screen_and_confirm(records, rules, time_while, run.save_all)
+        if rules.explain:
+            explain_changes(run.measurements, progress, run.save)
         run.finish()
     return records
 

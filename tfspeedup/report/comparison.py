@@ -5,7 +5,16 @@ import re
 from rich.console import Console
 from rich.text import Text
 
-from tfspeedup.report.comparison_text import cell_name, counts_text, findings, headline
+from tfspeedup.report.comparison_text import (
+    COUNT_HEADINGS,
+    cell_name,
+    count_legend,
+    count_rows,
+    counts_text,
+    findings,
+    headline,
+)
+from tfspeedup.report.explanation_text import Story, cause_text, source_lines, stories, story_lines
 from tfspeedup.report.terminal import new_table, printable, say
 from tfspeedup.stats import units
 from tfspeedup.stats.changes import Change, Comparison
@@ -13,13 +22,15 @@ from tfspeedup.stats.estimates import estimate
 
 HEADINGS = ["Verdict", "Case and mode", "Metric", "Old", "New", "Change (95% interval)"]
 COLOURS = {"slower": "red", "faster": "green", "unsure": "yellow", "same": "dim"}
+COLOURS |= {"higher": "red", "lower": "green", "allowed": "dim"}
+CHANGED = ("slower", "faster", "higher", "lower")
 LEGEND = (
     "slower, faster: confirmed in fresh processes, and past the threshold. "
     "same: shown to be within the threshold. unsure: neither could be shown."
 )
 
 
-def _row(change: Change) -> list[str]:
+def change_row(change: Change) -> list[str]:
     old, new = (units.seconds(estimate(arm, change.metric)) for arm in (change.old, change.new))
     name, metric = cell_name(change.record, change.new), units.METRIC_NAMES[change.metric]
     return [change.verdict, name, metric, old, new, units.percent_change(change.ratio)]
@@ -34,7 +45,7 @@ def _counts_beside(change: Change) -> str:
 def print_comparison(console: Console, comparison: Comparison) -> None:
     table = new_table(HEADINGS[:3], HEADINGS[3:])
     for change in comparison.changes:
-        verdict, name, *rest = _row(change)
+        verdict, name, *rest = change_row(change)
         label = Text(printable(name))
         if counts := _counts_beside(change):
             label.append(f"\n  {counts}", "dim")
@@ -44,9 +55,25 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
     if comparison.changes:
         console.print(table)
         console.print(Text(f"\n{LEGEND}", "dim"))
+    if comparison.counts_only:
+        _print_counts(console, comparison)
     for line in findings(comparison):
         say(console, line)
+    for story in stories(comparison):
+        say(console, f"\nWhy {story.title}", "bold")
+        say(console, "\n".join(story_lines(story)))
+    if any(pair.new.explanations for pair in comparison.pairs):
+        console.print()
     say(console, headline(comparison), "bold")
+
+
+def _print_counts(console: Console, comparison: Comparison) -> None:
+    table = new_table(COUNT_HEADINGS[:3], COUNT_HEADINGS[3:])
+    for verdict, name, *rest in count_rows(comparison):
+        table.add_row(Text(verdict, COLOURS[verdict]), Text(printable(name)), *rest)
+    if table.rows:
+        console.print(table)
+        console.print(Text(f"\n{count_legend(comparison)}", "dim"))
 
 
 def _escaped(text: str) -> str:
@@ -54,19 +81,43 @@ def _escaped(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|~&#!@$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line)
 
 
-def comparison_markdown(comparison: Comparison) -> str:
-    def table(changes: list[Change]) -> str:
-        rows = [[*HEADINGS, "Changed counts"], ["---"] * 3 + ["---:"] * 3 + ["---"]]
-        rows += [[*map(_escaped, _row(change)), _counts_beside(change)] for change in changes]
-        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {' '.join(printable(text).split())} {fence}"
 
-    changed = [change for change in comparison.changes if change.verdict in ("slower", "faster")]
-    others = comparison.changes[len(changed) :]
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    rules = (["---"] * 3 + ["---:"] * 3 + ["---"])[: len(headings)]
+    lines = [headings, rules, *([*map(_escaped, row)] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _story_markdown(story: Story) -> str:
+    items = []
+    for cause in story.explanation.causes:
+        items.append(f"- {cause.share:.0%}: {_escaped(cause_text(cause))}")
+        items += [f"  - {_escaped(words)}: {_code(code)}" for words, code in source_lines(cause)]
+    items += [f"- {_escaped(line)}" for line in story.details]
+    return "\n\n".join(
+        [f"#### Why {_escaped(story.title)}", _escaped(story.summary), "\n".join(items)]
+    )
+
+
+def comparison_markdown(comparison: Comparison) -> str:
+    if comparison.counts_only:
+        headings, rows, legend = COUNT_HEADINGS, count_rows(comparison), count_legend(comparison)
+    else:
+        headings, legend = [*HEADINGS, "Changed counts"], LEGEND
+        rows = [[*change_row(change), _counts_beside(change)] for change in comparison.changes]
+    changed = [row for row in rows if row[0] in CHANGED]
+    others = rows[len(changed) :]
     parts = [f"### {_escaped(headline(comparison))}"]
     parts.append("\n".join(f"- {_escaped(line)}" for line in findings(comparison)))
     if changed:
-        parts.append(table(changed))
+        parts.append(_table(headings, changed))
+    parts += map(_story_markdown, stories(comparison))
     if others:
-        summary = f"<summary>{len(others)} without a confirmed change</summary>"
-        parts.append(f"<details>{summary}\n\n{table(others)}\n\n</details>")
-    return "\n\n".join([*parts, LEGEND]) + "\n"
+        what = "within the limits" if comparison.counts_only else "without a confirmed change"
+        summary = f"<summary>{len(others)} {what}</summary>"
+        parts.append(f"<details>{summary}\n\n{_table(headings, others)}\n\n</details>")
+    return "\n\n".join([*parts, legend]) + "\n"

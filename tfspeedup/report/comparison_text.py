@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from tfspeedup.records import Arm, InstallInfo, Record, ResultChange
 from tfspeedup.stats import units
-from tfspeedup.stats.changes import WORST_FIRST, Comparison, Pair, changed_versions
+from tfspeedup.stats.changes import SMALL_SIZES, WORST_FIRST, Comparison, Pair, changed_versions
 
+COUNT_HEADINGS = ["Verdict", "Case and mode", "Count", "Old", "New", "Change"]
 OUTCOMES = {
     "regression": "Regression",
     "incomplete": "Incomplete comparison",
@@ -29,9 +30,32 @@ def versions_text(old: InstallInfo, new: InstallInfo) -> str:
     return ", ".join(f"{name} {before} to {after}" for name, (before, after) in changed.items())
 
 
+def count_name(count: str) -> str:
+    return count.replace("_", " ")
+
+
 def counts_text(counts: dict[str, list[int]]) -> str:
-    return ", ".join(
-        f"{n.replace('_', ' ')} {old:,} to {new:,}" for n, (old, new) in counts.items()
+    return ", ".join(f"{count_name(n)} {old:,} to {new:,}" for n, (old, new) in counts.items())
+
+
+def count_rows(comparison: Comparison) -> list[list[str]]:
+    """Under COUNT_HEADINGS, the worst first. A mode whose counts are all the same has one row."""
+    rows = []
+    for change in comparison.count_changes:
+        (old, new), name = change.values, cell_name(change.record, change.new)
+        size = f"{new / old - 1:+.1%}" if change.count in SMALL_SIZES and old else f"{new - old:+,}"
+        rows.append([change.verdict, name, count_name(change.count), f"{old:,}", f"{new:,}", size])
+    same = [pair for pair in comparison.counted if not pair.changed_counts]
+    return rows + [["same", cell_name(pair.record, pair.new), "all", "", "", ""] for pair in same]
+
+
+def count_legend(comparison: Comparison) -> str:
+    threshold = comparison.count_threshold or 0
+    nodes, calls = (f"{int(round(threshold * size, 6)):,}" for size in SMALL_SIZES.values())
+    return (
+        "Nothing was timed. higher: any more traces or compiles, or growth in graph nodes or "
+        f"Python calls of more than {100 * threshold:g}% (and more than {nodes} nodes or {calls} "
+        "calls). An op that gets slower or larger changes no count."
     )
 
 
@@ -44,11 +68,16 @@ def headline(comparison: Comparison) -> str:
         "with higher counts": len(comparison.count_regressions),
         "not compared": len(comparison.uncompared),
         "with other results": len({id(pair) for pair, _ in comparison.result_changes} - broken),
+        "within the limits": sum(
+            not (pair.grown_counts or pair.is_broken or pair.new.result_changes)
+            for pair in comparison.counted
+        ),
         **{str(verdict): verdicts[verdict] for verdict in WORST_FIRST},
     }
     counts = ", ".join(f"{count} {what}" for what, count in tally.items() if count)
     names = f"{install_name(comparison.old)} to {install_name(comparison.new)}"
-    return f"{OUTCOMES[comparison.outcome]} from {names}: {counts}."
+    scope = " by counts" * comparison.counts_only
+    return f"{OUTCOMES[comparison.outcome]}{scope} from {names}: {counts}."
 
 
 def findings(comparison: Comparison) -> list[str]:
@@ -85,11 +114,13 @@ def _about_pairs(comparison: Comparison) -> Iterator[tuple[str, Pair, str]]:
 
 def _status_text(pair: Pair) -> str:
     old, new = pair.old, pair.new
+    gate = pair.record.gate
+    lack = "a warm call raised" if gate and gate.counts_only else "too few rounds were timed"
     line = new.line if new.reason else old.line
     change = f"was {old.status} and is {new.status}"
     return (
         (f"is {new.status} in both" if old.status == new.status else change)
-        + f": {pair.reason or 'too few rounds were timed'}"
+        + f": {pair.reason or lack}"
         + (f" (at {line})" if line else "")
     )
 
@@ -125,6 +156,8 @@ def _about_all(comparison: Comparison) -> Iterator[str]:
     gate = comparison.records[0].gate
     if gate and not gate.plan:
         yield "These records list no plan, so it was not checked that they are all of one run."
+    if comparison.has_regression and gate and not gate.explained:
+        yield "To find the causes, run it again with --explain."
     if comparison.unsure:
         yield _what_is_left_open(comparison, (gate and gate.screening_rounds) or 15)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from tfspeedup.records import Arm, InstallInfo, Record, ResultChange
+from tfspeedup.records import Arm, Explanation, InstallInfo, Record, ResultChange
 from tfspeedup.stats.counts import changed_counts, grown_builds
 from tfspeedup.stats.estimates import Estimate, log_ratios
 from tfspeedup.stats.verdicts import Cell, Verdict
@@ -12,6 +12,21 @@ from tfspeedup.stats.verdicts import Cell, Verdict
 METRICS = ("steady_s", "first_call_s", "trace_s")
 WORST_FIRST: tuple[Verdict, ...] = ("slower", "faster", "unsure", "same")
 Outcome = Literal["regression", "incomplete", "inconclusive", "clean"]
+CountVerdict = Literal["higher", "lower", "allowed"]
+COUNT_THRESHOLD = 0.10
+# A smaller count may grow as much as one of this size, so that a new helper is no regression.
+SMALL_SIZES = {"graph_nodes": 30, "python_calls": 200}
+
+
+def grown_counts(old: Arm, new: Arm, threshold: float | None) -> dict[str, list[int]]:
+    """More builds, and sizes that grew by more than the threshold, if there is one."""
+    sizes = {
+        name: [before, after]
+        for name, (before, after) in changed_counts(old, new).items()
+        if threshold is not None and name in SMALL_SIZES
+        if after - before > round(threshold * max(before, SMALL_SIZES[name]), 6)
+    }
+    return grown_builds(old, new) | sizes
 
 
 @dataclass(frozen=True)
@@ -33,7 +48,21 @@ class Pair:
     @property
     def grown_counts(self) -> dict[str, list[int]]:
         """Those whose growth is a regression."""
-        return grown_builds(self.old, self.new) if self.is_timed else {}
+        threshold = self.record.gate.count_threshold if self.record.gate else None
+        return grown_counts(self.old, self.new, threshold) if self.is_timed else {}
+
+    def count_verdict(self, count: str) -> CountVerdict:
+        old, new = self.changed_counts[count]
+        return "higher" if count in self.grown_counts else "lower" if new < old else "allowed"
+
+    @property
+    def is_counted(self) -> bool:
+        """A function that raises when it is called once more has no count of a warm call."""
+        counts = self.old.counts, self.new.counts
+        return self.is_timed and all(c and c.python_calls is not None for c in counts)
+
+    def explanation(self, about: str) -> Explanation | None:
+        return next((found for found in self.new.explanations if found.about == about), None)
 
     @property
     def is_broken(self) -> bool:
@@ -55,6 +84,13 @@ class Change(Pair):
 
 
 @dataclass(frozen=True)
+class CountChange(Pair):
+    count: str
+    values: list[int]
+    verdict: CountVerdict
+
+
+@dataclass(frozen=True)
 class Comparison:
     records: Sequence[Record]
     pairs: list[Pair]
@@ -70,6 +106,19 @@ class Comparison:
         return self.records[0].installs[1]
 
     @property
+    def counts_only(self) -> bool:
+        return bool(self.records[0].gate and self.records[0].gate.counts_only)
+
+    @property
+    def count_threshold(self) -> float | None:
+        return self.records[0].gate.count_threshold if self.records[0].gate else None
+
+    @property
+    def counted(self) -> list[Pair]:
+        """Those that were compared by their counts, in place of times."""
+        return [pair for pair in self.pairs if self.counts_only and pair.is_counted]
+
+    @property
     def status_changes(self) -> list[Pair]:
         """Also the modes that failed in both environments."""
         return [p for p in self.pairs if p.old.status != p.new.status or p.new.status == "failed"]
@@ -79,14 +128,25 @@ class Comparison:
         return [pair for pair in self.pairs if pair.grown_counts]
 
     @property
+    def count_changes(self) -> list[CountChange]:
+        """Each count that differs, the worst first."""
+        found = [
+            CountChange(p.record, p.old, p.new, count, values, p.count_verdict(count))
+            for p in self.pairs
+            for count, values in (p.changed_counts.items() if p.is_timed else ())
+        ]
+        return sorted(found, key=lambda change: get_args(CountVerdict).index(change.verdict))
+
+    @property
     def result_changes(self) -> list[tuple[Pair, ResultChange]]:
         return [(pair, change) for pair in self.pairs for change in pair.new.result_changes]
 
     @property
     def uncompared(self) -> list[Pair]:
         """A mode that OLD refuses has no baseline, and is no gap if the case has other modes."""
-        timed = {id(change.new) for change in self.changes}
-        compared = {id(change.record) for change in self.changes}
+        judged = [*self.changes, *self.counted]
+        timed = {id(pair.new) for pair in judged}
+        compared = {id(pair.record) for pair in judged}
 
         def is_gap(pair: Pair) -> bool:
             has_no_baseline = pair.old.status in ("unsupported", "skipped")
@@ -126,6 +186,22 @@ class Comparison:
             c.metric == "steady_s" or c.ratio.value > 1 + c.threshold for c in self.unsure
         )
         return "inconclusive" if matters or len(self.unsure) > len(self.changes) / 2 else "clean"
+
+
+def things_to_explain(comparison: Comparison) -> list[tuple[Pair, dict[str, bool]]]:
+    """For each pair that changed, what did, and whether for the worse."""
+    found = []
+    for pair in comparison.pairs:
+        timed = [change for change in comparison.changes if change.new is pair.new]
+        is_worse = {c.metric: c.verdict == "slower" for c in timed if c.verdict in WORST_FIRST[:2]}
+        untimed = {
+            "counts": pair.grown_counts,
+            "status": pair.is_broken,
+            "results": pair.new.result_changes,
+        }
+        if is_worse := is_worse | {about: True for about, seen in untimed.items() if seen}:
+            found.append((pair, is_worse))
+    return found
 
 
 def changed_versions(old: InstallInfo, new: InstallInfo) -> dict[str, tuple[str, str]]:

@@ -11,6 +11,7 @@ from tfspeedup.probe.observing.observer import Observer
 from tfspeedup.probe.observing.profiling import write_profile
 from tfspeedup.probe.process.channel import Channel, Message
 from tfspeedup.probe.process.failures import describe_failure
+from tfspeedup.probe.profiling.profiler import Profiler
 from tfspeedup.probe.timing.clock import Clock
 
 
@@ -24,6 +25,7 @@ def serve(channel: Channel) -> NoReturn:
         "block": clock.block,
         "finish": clock.finish,
         "profile": functools.partial(write_profile, subject),
+        **Profiler(subject).handlers(),
     }
     if subject.job["observed"]:  # an observer watches the loading too, and would slow timed calls
         handlers["observe"] = Observer(subject).observe

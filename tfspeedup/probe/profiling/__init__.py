@@ -1,0 +1,1 @@
+"""What `compare --explain` watches, in processes that are never timed."""

@@ -1,0 +1,1 @@
+"""From the profiles of one arm in two environments to the causes of its change."""
