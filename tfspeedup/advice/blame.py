@@ -1,20 +1,42 @@
 """Decides which package a change is due to, and on what evidence."""
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from tfspeedup.records import Explanation
 from tfspeedup.stats.profiles.code import Differing
 
 # With no crossing to go by, one package's code must hold this much of the change.
 CLEAR_MAJORITY = 0.7
+SUSPECT_SHARE = 0.1
 
 
-def shares_by_package(explanation: Explanation) -> dict[str | None, float]:
-    """The largest first."""
-    shares: Counter[str | None] = Counter()
-    for cause in explanation.causes:
-        shares[cause.package] += cause.share  # type: ignore[assignment]
-    return dict(shares.most_common())
+def _shares(explanations: Sequence[Explanation]) -> dict[str | None, float]:
+    """By package, the largest first."""
+    shares: dict[str | None, float] = defaultdict(float)
+    for cause in (cause for explanation in explanations for cause in explanation.causes):
+        shares[cause.package] += cause.share
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def suspects(explanations: Sequence[Explanation]) -> list[str | None]:
+    return [package for package, share in _shares(explanations).items() if share >= SUSPECT_SHARE]
+
+
+def worth_crossing(
+    explanations: Sequence[Explanation], differing: Differing, listed: Collection[str]
+) -> list[str | None]:
+    """The likeliest first. `listed` are the packages that describe an environment."""
+    ranked = [*suspects(explanations), "tensorflow", "keras", "numpy", *listed, *differing]
+    return [name for name in dict.fromkeys(ranked) if name in differing and name != "python"]
+
+
+def sole_causes(explanation: Explanation) -> list[str | None]:
+    """The packages of a crossing that made all but a little of the change, if one did."""
+    for crossing in explanation.crossings:
+        if crossing.follows and (crossing.share or 0) >= CLEAR_MAJORITY:
+            return [crossing.package, *crossing.packages]
+    return []
 
 
 def blame(explanation: Explanation, differing: Differing) -> None:
@@ -22,7 +44,7 @@ def blame(explanation: Explanation, differing: Differing) -> None:
     cleared = [crossing.package for crossing in explanation.crossings if crossing.follows is False]
     leading = [
         package
-        for package, share in shares_by_package(explanation).items()
+        for package, share in _shares([explanation]).items()
         if share >= CLEAR_MAJORITY and package in differing and package not in cleared
     ]
     if len(differing) == 1:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ from tfspeedup.advice.new_builds import new_builds
 from tfspeedup.records import Cause, Explanation, Place
 from tfspeedup.stats.counts import BUILD_COUNTS
 from tfspeedup.stats.profiles.attribution import Attribution, Bucket
-from tfspeedup.stats.profiles.code import Code, differing_packages
+from tfspeedup.stats.profiles.code import Code
 from tfspeedup.stats.profiles.flames import flame, mirrored
 from tfspeedup.stats.profiles.ops import GraphChange, OpTimes
 from tfspeedup.stats.profiles.trees import Diff, Node, overlay, read_tree
@@ -45,15 +45,21 @@ def _largest(causes: Sequence[Cause]) -> list[Cause]:
 
 
 def explain_profiles(
-    old: Profile, new: Profile, about: str, is_worse: bool, grown: Mapping[str, Sequence[int]]
+    old: Profile,
+    new: Profile,
+    about: str,
+    is_worse: bool,
+    grown: Mapping[str, Sequence[int]],
+    differing: Collection[str | None],
 ) -> Explanation:
+    """Only the code of the packages in `differing` can be a cause."""
     if about == "counts":
-        return Causes(old, new).of_counts(grown)
+        return Causes(old, new, differing).of_counts(grown)
     if about in ("status", "results"):
-        return Causes(old, new).of_behaviour(about)
+        return Causes(old, new, differing).of_behaviour(about)
     if is_worse:
-        return Causes(old, new).of_time(about)
-    backwards = Causes(new, old).of_time(about)
+        return Causes(old, new, differing).of_time(about)
+    backwards = Causes(new, old, differing).of_time(about)
     return Explanation(
         about=about,
         is_improvement=True,
@@ -72,10 +78,10 @@ def _turned_round(cause: Cause) -> Cause:
 class Causes:
     """Of what is worse in `new`."""
 
-    def __init__(self, old: Profile, new: Profile) -> None:
+    def __init__(self, old: Profile, new: Profile, differing: Collection[str | None]) -> None:
         self._old, self._new = old, new
         self._stacks = [read_tree([side.builds["graph"]]) for side in (old, new)]
-        self.differing = differing_packages(old.code, new.code)
+        self.differing = differing
 
     @property
     def _raised(self) -> list[Mapping[str, Any]]:

@@ -34,7 +34,7 @@ PIN = re.compile(r"([\w.-]+)(?:==(\S+)| @ (\S+))")
 
 
 @dataclass(frozen=True)
-class _Base:
+class Installed:
     folders: list[str]
     packages: dict[str, metadata.Distribution]
 
@@ -51,7 +51,7 @@ def with_requirements(
         return environment
     reader = RequirementReader(environment.python, notify, environment.relocated)
     lines = reader.lines(requirements)
-    base = _base_of(environment.python)
+    base = installed_in(environment.python)
     try:
         resolved = _resolve(environment.python, base, lines)
     except UvError as error:
@@ -67,7 +67,7 @@ def with_requirements(
     for prefix, pins in (("with", [p for p in new if p not in local]), (EXPIRING_PREFIX, local)):
         if pins:
             python = _layer(python, prefix, [*options, *pins], what, notify)
-    before, after = base.versions, _base_of(python).versions
+    before, after = base.versions, installed_in(python).versions
     extras = {name: version for name, version in after.items() if version != before.get(name)}
     if replaced := [f"{n} {before[n]} by {v}" for n, v in extras.items() if n in before]:
         notify(f"Under {environment.label}, --with replaces {', '.join(replaced)}.")
@@ -85,7 +85,7 @@ def with_requirements(
     )
 
 
-def _base_of(python: Path) -> _Base:
+def installed_in(python: Path) -> Installed:
     try:
         done = subprocess.run([python, "-c", SITE_FOLDERS], capture_output=True, check=True)
         folders = json.loads(done.stdout.splitlines()[-1])
@@ -95,10 +95,10 @@ def _base_of(python: Path) -> _Base:
     for package in metadata.distributions(path=folders):
         if package.name:
             packages.setdefault(canonicalize_name(package.name), package)
-    return _Base(folders, packages)
+    return Installed(folders, packages)
 
 
-def _resolve(python: Path, base: _Base, lines: list[str]) -> list[str]:
+def _resolve(python: Path, base: Installed, lines: list[str]) -> list[str]:
     """Every package that these need. Those of the base keep their versions where they can."""
     installed = {n: p for n, p in base.packages.items() if HOLDS_TENSORFLOW.fullmatch(n)}
     if not installed:
@@ -135,7 +135,7 @@ def _stand_in(folder: Path, name: str, version: str, needs: list[str]) -> Path:
     return wheel
 
 
-def _lacking(base: _Base, resolved: list[str]) -> list[str]:
+def _lacking(base: Installed, resolved: list[str]) -> list[str]:
     lacking = []
     for pin in filter(None, map(PIN.fullmatch, resolved)):
         name, version, url = canonicalize_name(pin[1]), pin[2], pin[3]
@@ -147,6 +147,15 @@ def _lacking(base: _Base, resolved: list[str]) -> list[str]:
     return lacking
 
 
+def borrow_packages(python: Path, folder: Path) -> Path:
+    """Gives the environment in `folder` those of `python`. Returns where its own go."""
+    own = Path(installed_in(python_in(folder)).folders[-1])
+    # addsitedir also follows the base's own .pth files, such as those of editable installs.
+    links = [f"import site; site.addsitedir({path!a})" for path in installed_in(python).folders]
+    write_file(own / "zz-tfspeedup-base.pth", "\n".join(links) + "\n")
+    return own
+
+
 def _layer(python: Path, prefix: str, pins: list[str], what: str, notify: Notify) -> Path:
     def make(folder: Path) -> None:
         run_uv("venv", "--no-project", "--python", python, folder)
@@ -155,9 +164,6 @@ def _layer(python: Path, prefix: str, pins: list[str], what: str, notify: Notify
         run_uv(
             "pip", "install", "--python", folder, "--no-deps", "--compile-bytecode", "-r", listing
         )
-        own = _base_of(python_in(folder)).folders[-1]
-        # addsitedir also follows the base's own .pth files, such as those of editable installs.
-        links = [f"import site; site.addsitedir({path!a})" for path in _base_of(python).folders]
-        write_file(Path(own, "zz-tfspeedup-base.pth"), "\n".join(links) + "\n")
+        borrow_packages(python, folder)
 
     return cached_python(f"{prefix}-{short_hash(repr((python, pins)))}", what, make, notify)

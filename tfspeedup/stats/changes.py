@@ -13,6 +13,8 @@ METRICS = ("steady_s", "first_call_s", "trace_s")
 WORST_FIRST: tuple[Verdict, ...] = ("slower", "faster", "unsure", "same")
 Outcome = Literal["regression", "incomplete", "inconclusive", "clean"]
 CountVerdict = Literal["higher", "lower", "allowed"]
+UNTIMED = ("counts", "status", "results")
+"""What an explanation can be about, besides a metric."""
 COUNT_THRESHOLD = 0.10
 # A smaller count may grow as much as one of this size, so that a new helper is no regression.
 SMALL_SIZES = {"graph_nodes": 30, "python_calls": 200}

@@ -3,20 +3,20 @@
 import contextlib
 import time
 import tomllib
-from collections.abc import Collection, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
-
-from packaging.utils import canonicalize_name
 
 from tfspeedup.advice.causes import Profile
 from tfspeedup.commands.trials import USER_CALLS
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.worker import Worker, WorkerError
+from tfspeedup.environments.environment import Environment
+from tfspeedup.errors import readable
 from tfspeedup.probe.process.channel import Message
+from tfspeedup.probe.profiling.names import package_name
 from tfspeedup.records import FIRST_PASS_CALLS
 from tfspeedup.stats.changes import Pair
-from tfspeedup.stats.profiles.code import Code, Differing, differing_packages
+from tfspeedup.stats.profiles.code import Code
 from tfspeedup.stats.profiles.ops import mean_op_times
 from tfspeedup.stats.profiles.trees import read_tree
 
@@ -24,36 +24,31 @@ from tfspeedup.stats.profiles.trees import read_tree
 FEWEST_PASSES, MOST_PASSES, PASSES_BUDGET_S = 2, 16, 3.0
 OP_PASSES = 3
 COLD_PASSES = 3
+NOT_THE_PRODUCT = ("test", "bench", "doc", "example", "script")
 COLD_METRICS = ("first_call_s", "trace_s", "as_called_s")
 
 
 class Profiling:
     def __init__(self, measurement: Measurement, pair: Pair) -> None:
-        self._measurement, self._pair = measurement, pair
+        self._measurement, self.pair = measurement, pair
         self.profiles = Profile(), Profile()
         self.notes: list[str] = []
-        self._trees = [e.tree for e in measurement.environments if e.tree]
-        self.project = next(filter(None, map(_project_name, self._trees[::-1])), None)
-
-    def differing(self) -> Differing:
-        """All that could be the cause."""
-        old, new = (profile.code for profile in self.profiles)
-        found = differing_packages(old, new)
-        # Revisions may differ in nothing but data, or code that runs only as it is imported.
-        if self._trees and not found:
-            found[self.project] = old.version(self.project), new.version(self.project)
-        return found
+        self.is_complete = False
 
     def run(self, wanted: Collection[str]) -> None:
-        """`wanted` holds what is to be explained. Raises WorkerError."""
-        with self._workers() as workers:
-            self._warm(workers, wanted)
-        if cold := [metric for metric in COLD_METRICS if metric in wanted]:
-            self._cold(cold)
+        """`wanted` holds what is to be explained."""
+        try:
+            with self._workers() as workers:
+                self._warm(workers, wanted)
+            if cold := [metric for metric in COLD_METRICS if metric in wanted]:
+                self._cold(cold)
+            self.is_complete = True
+        except WorkerError as error:
+            self.notes.append(f"It could not be profiled: {error}")
 
     @contextlib.contextmanager
     def _workers(self) -> Iterator[list[Worker]]:
-        measurement, pair = self._measurement, self._pair
+        measurement, pair = self._measurement, self.pair
         # What breaks a mode or its results may be a call that only one side can make.
         is_broken = any(change.is_regression for change in pair.new.result_changes)
         with contextlib.ExitStack() as stack:
@@ -65,8 +60,8 @@ class Profiling:
                 worker.load()
                 self._inputs = worker.ask(
                     "explain_begin",
-                    trees=list(map(str, self._trees)),
-                    project=self.project,
+                    trees=[str(e.tree) for e in measurement.environments if e.tree],
+                    project=project_name(measurement.environments),
                     leave_out=[] if is_broken else worker.arm.left_out,
                 )
             yield workers
@@ -112,7 +107,7 @@ class Profiling:
                 is_wanted = metrics != ["as_called_s"]
                 first_calls.append(_ask(workers, "calls" if is_wanted else "run", count=1))
                 if "as_called_s" in metrics:
-                    later = self._pair.new.first_pass_calls - 1
+                    later = self.pair.new.first_pass_calls - 1
                     later_calls.append(_ask(workers, "calls", count=later))
         for index, profile in enumerate(self.profiles):
             for metric in metrics:
@@ -134,9 +129,14 @@ def _repeats(most: int) -> Iterator[int]:
         yield number
 
 
-def _project_name(tree: Path) -> str | None:
-    try:
-        text = (tree / "pyproject.toml").read_text(encoding="utf-8-sig")
-        return canonicalize_name(tomllib.loads(text)["project"]["name"])
-    except (OSError, ValueError, KeyError):
-        return None
+def project_name(environments: Sequence[Environment]) -> str | None:
+    """What all code in the user's repository is put down to, where revisions are compared."""
+    revisions = [e.revision for e in environments[::-1] if e.revision]
+    for revision in revisions:
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            text = (revision.tree / "pyproject.toml").read_text(encoding="utf-8-sig")
+            return package_name(tomllib.loads(text)["project"]["name"])
+    roots = [root for revision in revisions for root in revision.roots]
+    modules = {path.parent.name for root in roots for path in root.glob("*/__init__.py")}
+    modules = {name for name in modules if not name.startswith(NOT_THE_PRODUCT)}
+    return package_name(readable(modules.pop())) if len(modules) == 1 else None

@@ -9,7 +9,6 @@ import inspect
 import linecache
 import os
 import platform
-import re
 import sys
 from pathlib import Path
 from types import CodeType
@@ -21,22 +20,16 @@ from tfspeedup.errors import readable
 from tfspeedup.probe.observing.counters import wrap
 from tfspeedup.probe.process.channel import Message
 from tfspeedup.probe.process.failures import PACKAGE
+from tfspeedup.probe.profiling.names import package_name
 
 STANDARD_LIBRARY = Path(os.__file__).resolve().parent
 PROBE = str(PACKAGE / "probe")
 FORWARDS_ARGUMENTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 SOURCE_LIMIT = 120
-# One package, whichever build of it is installed.
-BUILD_NAMES = re.compile(r"^(tensorflow(-(cpu|gpu|intel|macos|cpu-aws))?|tf-nightly(-.*)?)$")
 
 
 def is_probe(code: CodeType) -> bool:
     return code.co_filename.startswith(PROBE)
-
-
-def _package_name(distribution: importlib.metadata.Distribution) -> str:
-    name = re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
-    return BUILD_NAMES.sub("tensorflow", name).removesuffix("-nightly")
 
 
 class Places:
@@ -56,7 +49,7 @@ class Places:
         wrap(autograph_api, "_convert_actual", self._convert)
 
     def _read(self, distribution: importlib.metadata.Distribution) -> None:
-        name = _package_name(distribution)
+        name = package_name(distribution.metadata["Name"] or "")
         self.versions.setdefault(name, distribution.version)
         files = self._installed.setdefault(Path(str(distribution.locate_file(""))).resolve(), {})
         for line in (distribution.read_text("RECORD") or "").splitlines():
@@ -123,4 +116,4 @@ class Places:
         is_script = root == path.parent == self._folder
         name = None if is_script else self._top_level.get(module, module)
         tree = None if site else next((t for t in self._trees if t in path.parents), None)
-        return (self._project or name, tree) if tree else (name, root)
+        return (self._project, tree) if tree else (name, root)

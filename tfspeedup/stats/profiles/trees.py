@@ -4,7 +4,7 @@ import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 Key = tuple[str | None, str]
@@ -133,6 +133,7 @@ class Diff:
 
 def overlay(old: Node, new: Node) -> Diff:
     """Work that only moved, under a new wrapper or into a helper, still meets its twin."""
+    old = _renamed(old, _new_names(old, new))
     twins = _twins(old, new)
     root = Diff(old, new)
     by_old = {old: root}
@@ -151,6 +152,30 @@ def overlay(old: Node, new: Node) -> Diff:
     for diff in reversed(list(root.walk())):
         diff.gain = diff.new.cost - diff.old.cost + sum(child.gain for child in diff.children)
     return root
+
+
+def _new_names(old: Node, new: Node) -> dict[Key, Frame]:
+    """Of the functions whose class or file has changed its name, where that is plain."""
+    before, after = ({n.frame.key: n.frame for n in tree.walk()} for tree in (old, new))
+    namesakes: dict[object, tuple[list[Frame], list[Frame]]] = defaultdict(lambda: ([], []))
+    for side, (ours, theirs) in enumerate([(before, after), (after, before)]):
+        for frame in (f for key, f in ours.items() if key not in theirs and f.is_python):
+            last = frame.function.rpartition(".")[2]
+            for alike in ((frame.file, last), (frame.package, None, frame.function)):
+                namesakes[alike][side].append(frame)
+    return {
+        gone[0].key: come[0] for gone, come in namesakes.values() if len(gone) == len(come) == 1
+    }
+
+
+def _renamed(root: Node, names: Mapping[Key, Frame]) -> Node:
+    copies = {
+        node: replace(node, frame=names.get(node.frame.key, node.frame)) for node in root.walk()
+    }
+    for copy in copies.values():
+        children = [copies[child] for child in copy.children.values()]
+        copy.children = {(child.frame.key, child.source): child for child in children}
+    return copies[root]
 
 
 def _twins(old: Node, new: Node) -> dict[Node, Node]:
