@@ -1,6 +1,5 @@
 """The pytest plugin, in a pytest of its own beside TensorFlow."""
 
-
 from inside_tensorflow import passed_tests
 
 

@@ -2,6 +2,8 @@
 
 Workers import this package beside any TensorFlow release, so it loads the standard library alone
 until more is asked for.
+
+PYTEST_DONT_REWRITE, or pytest warns whenever this was imported before it loaded the plugin.
 """
 
 import importlib

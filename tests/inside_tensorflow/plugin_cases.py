@@ -93,7 +93,7 @@ def test_a_function_inside_a_plain_one_is_counted():
 
 
 def test_decorating_on_each_call_is_a_retrace():
-    with pytest.raises(AssertionError, match="a new tf.function"):
+    with pytest.raises(AssertionError, match=r"a new tf\.function"):
         assert_traces(lambda x: tf.function(scale)(x, 2.0), [X, X])
 
 

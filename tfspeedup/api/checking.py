@@ -94,7 +94,7 @@ def _live_subject(
 ) -> tuple[Subject, list[str]]:
     if not importlib.util.find_spec("tensorflow"):
         raise InputError(
-            "A live function needs TensorFlow in this Python. Install it, or check FILE.py:FUNCTION."
+            "A live function needs TensorFlow in this Python. Install it, or check a file."
         )
     from tfspeedup.probe.live.subject import pack
 
@@ -113,6 +113,6 @@ def _require_this_python(environment: Environment) -> None:
         raise InputError(f"Cannot run {environment.python} as Python: {error.strerror}.") from error
     if theirs != sys.implementation.cache_tag:
         raise InputError(
-            f"{environment.label} runs on {theirs or 'another Python'}, and a live function only on "
-            f"{sys.implementation.cache_tag}. Put it in a file, and check FILE.py:FUNCTION."
+            f"{environment.label} runs on {theirs or 'another Python'}, and a live function only "
+            f"on {sys.implementation.cache_tag}. Put it in a file, and check FILE.py:FUNCTION."
         )

@@ -203,15 +203,19 @@ class Packer(cloudpickle.Pickler):
 
     def _add_attributes(self) -> None:
         """Those of modules and classes that any of the code may name, as in `config.RATE`."""
+        done = len(self._done)
         for owner in list(self._owners.values()):
             is_main = owner is sys.modules["__main__"]
             for name in sorted(self._attributes & vars(owner).keys()):
                 value = vars(owner)[name]
                 if isinstance(owner, type) or origins.is_own(owner) or is_main:
                     self._add_value(self._home(vars(owner)) if is_main else owner, name, value)
-                elif sys.modules.get(f"{owner.__name__}.{name}") is value is not None:
-                    if self._is_first(owner, name):  # a submodule, which needs its own import
-                        self.add(id, value, reach=Reach(name, True))
+                elif f"{owner.__name__}.{name}" in sys.modules and self._is_first(owner, name):
+                    self.add(unpacking.submodule, f"{owner.__name__}.{name}")
+                    if isinstance(value, ModuleType):
+                        self._owners[id(value)] = value
+        if len(self._done) > done:  # following code has found further names
+            self._add_attributes()
 
     def _add_value(self, owner: Any, name: str, value: Any) -> None:
         if not self._is_first(owner, name) or name.endswith("__"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.framework import ops
+from tensorflow.python.ops.numpy_ops import np_dtypes
 from tensorflow.python.util import _pywrap_determinism
 
 from tfspeedup.probe.live.copies import KERAS
@@ -21,7 +21,7 @@ def current_settings() -> dict[str, Any]:
         "tf32": tf.config.experimental.tensor_float_32_execution_enabled(),
         "determinism": _pywrap_determinism.is_enabled(),
         "numpy_behavior": hasattr(tf.Tensor, "astype"),
-        "prefer_float32": ops._numpy_style_type_promotion and _numpy_dtypes().is_prefer_float32(),
+        "prefer_float32": np_dtypes.is_prefer_float32(),
         "keras": {
             name: (
                 keras.backend.floatx(),
@@ -33,10 +33,6 @@ def current_settings() -> dict[str, Any]:
             if (keras := sys.modules.get(name))
         },
     }
-
-
-def _numpy_dtypes() -> Any:
-    return importlib.import_module("tensorflow.python.ops.numpy_ops.np_dtypes")
 
 
 def apply_settings(settings: dict[str, Any]) -> None:
@@ -63,5 +59,6 @@ def require_versions(versions: dict[str, str]) -> None:
         if found != version:
             raise BadTarget(
                 f"The function holds objects of {name} {version}, and cannot be copied to an "
-                f"environment with {found or 'none'}. Build them in a file, and check FILE.py:FUNCTION."
+                f"environment with {found or 'none'}. Build them in a file, and check "
+                "FILE.py:FUNCTION."
             )

@@ -75,15 +75,15 @@ def pack(function: Any, calls: Any, folder: Path, same_packages: bool) -> Packed
 def _holder_of(function: Any, name: str) -> tuple[str, Any]:
     """A worker looks the function up by name, and treats a decorated method as one."""
     plain = plain_form(function)
-    if plain is not function and inspect.ismethod(plain):
-        if getattr(plain.__self__, name, None) is function:
-            return name, plain.__self__
+    is_decorated_method = plain is not function and inspect.ismethod(plain)
+    if is_decorated_method and getattr(plain.__self__, name, None) is function:
+        return name, plain.__self__
     attribute = name if name.isidentifier() else "function"
     return attribute, SimpleNamespace(**{attribute: function})
 
 
 def _portable(calls: Any, sources: origins.SourceFiles, unchecked: list[str]) -> Any:
-    """What gives the calls runs in each worker if it can, since it may change state between them."""
+    """What gives the calls runs in each worker if it can: it may change state between them."""
     if isinstance(calls, (list, tuple, dict)) or tf.is_tensor(calls):
         return calls
     maker = calls if callable(calls) else _restarted(calls)

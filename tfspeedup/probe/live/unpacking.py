@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -47,6 +48,12 @@ def namespace(name: str) -> ModuleType:
 
 def library(name: str) -> ModuleType:
     return importlib.import_module(name)
+
+
+def submodule(name: str) -> None:
+    """`import a.b` binds only `a`. Another release may lack `b`, which the code need not use."""
+    with contextlib.suppress(ImportError):
+        importlib.import_module(name)
 
 
 def own_module(name: str, filename: str | None) -> ModuleType:

@@ -1,0 +1,149 @@
+"""The gate of action.yml: finds the base, runs `tfspeedup compare`, and writes the job's summary."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+from tfspeedup.environments.git import GitError, git, repository_around
+from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, InputError
+
+REMOTE = "origin"
+# GitHub drops a step's whole summary if it is over 1 MiB.
+MAX_SUMMARY_BYTES = 1_000_000
+MAX_ERROR_LINES = 40
+REPORTS = {"--markdown": "compare.md", "--json": "compare.json", "--html": "compare.html"}
+
+
+def lines_of(name: str) -> list[str]:
+    lines = os.environ.get(f"INPUT_{name.upper()}", "").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+def compare_options() -> list[str]:
+    timing = " ".join(lines_of("timing")).lower() or "false"
+    if timing not in ("true", "false"):
+        raise InputError(f"timing is true or false, not {timing}.")
+    try:
+        further = shlex.split(" ".join(lines_of("arguments")))
+    except ValueError as error:
+        raise InputError(f"Cannot read arguments: {error}.") from error
+    if taken := [option for option in further if option.partition("=")[0] in REPORTS]:
+        raise InputError(f"The action sets {taken[0]} itself. Its output `report` is the folder.")
+    return [
+        "--timed" if timing == "true" else "--counts",
+        "--explain",
+        *(f"--tf={spec}" for spec in lines_of("tensorflow")),
+        *(f"--with={requirement}" for requirement in lines_of("with")),
+        *further,
+    ]
+
+
+def local_commit(root: Path, name: str) -> str | None:
+    try:
+        return git(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    except GitError:
+        return None
+
+
+def fetch(root: Path, names: list[str], history: bool) -> None:
+    """A full clone stays full."""
+    is_shallow = git(root, "rev-parse", "--is-shallow-repository") == "true"
+    depth = ["--unshallow" if history else "--depth=1"] * is_shallow
+    git(root, "fetch", "--no-tags", "--no-recurse-submodules", *depth, "--", REMOTE, *names)
+
+
+def commit_named(root: Path, revision: str) -> str:
+    name, steps = re.split(r"(?=[~^])|$", revision, maxsplit=1)
+    if found := local_commit(root, revision) or local_commit(root, f"{REMOTE}/{revision}"):
+        return found
+    if ":" in name:  # git would take it for a refspec, and write to a branch
+        raise InputError(f"base is a branch, a tag or a commit, not {revision}.")
+    fetch(root, [local_commit(root, name) or name.removeprefix(f"{REMOTE}/")], bool(steps))
+    if found := local_commit(root, f"FETCH_HEAD{steps}"):
+        return found
+    raise InputError(f"There is no revision {revision}.")
+
+
+def base_of_pull_request(root: Path, base: str, proposed: str) -> str:
+    """What the checkout would be without the pull request, so that no other change is blamed."""
+    head = git(root, "rev-parse", "HEAD")
+    header = git(root, "cat-file", "commit", "HEAD").partition("\n\n")[0]
+    parents = re.findall(r"^parent (\w+)$", header, re.MULTILINE)
+    if parents[1:] == [proposed]:  # GitHub's trial merge, whose base may be newer than the event's
+        return commit_named(root, parents[0])
+    fetch(root, [base, head, proposed], history=True)
+    if git(root, "merge-base", head, proposed) != proposed:
+        raise InputError(
+            f"The checkout lacks the pull request's commit {proposed[:12]}, so there is nothing to "
+            "gate. Run on the pull_request event, after actions/checkout."
+        )
+    return git(root, "merge-base", base, head)
+
+
+def find_base(root: Path) -> str:
+    if named := lines_of("base"):
+        return commit_named(root, " ".join(named))
+    event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+    if request := event.get("pull_request"):
+        return base_of_pull_request(root, request["base"]["sha"], request["head"]["sha"])
+    before = event.get("merge_group", {}).get("base_sha") or event.get("before", "")
+    if not before.strip("0"):
+        raise InputError("This event has no base to compare with. Give one, as in `base: main`.")
+    return commit_named(root, before)
+
+
+def compare(base: str, options: list[str], report: Path) -> tuple[int, str]:
+    """Its exit status, and the end of what it wrote to stderr."""
+    files = [f"{flag}={report / name}" for flag, name in REPORTS.items()]
+    command = [sys.executable, "-I", "-m", "tfspeedup", "compare", *options, *files]
+    command += ["--", f"git:{base[:12]}", "git:.", *lines_of("targets")]
+    said = []
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as process:
+        for line in process.stderr or ():
+            sys.stderr.write(line)
+            said.append(line)
+    status = process.returncode if process.returncode >= 0 else EXIT_MEASUREMENT_FAILED
+    return status, "".join(said[-MAX_ERROR_LINES:])
+
+
+def summary_of(report: Path, status: int, error: str) -> str:
+    markdown, parts = report / REPORTS["--markdown"], []
+    if markdown.exists():
+        parts.append(markdown.read_bytes()[:MAX_SUMMARY_BYTES].decode(errors="ignore"))
+        if markdown.stat().st_size > MAX_SUMMARY_BYTES:
+            parts.append("The summary is cut here. The folder `report` has all of it.")
+    elif status:
+        quoted = "\n".join(f"    {line}" for line in error.splitlines())  # indented text stays text
+        parts.append(f"### tfspeedup compared nothing (exit status {status})\n\n{quoted}")
+    return "\n\n".join(parts) + "\n"
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+
+
+def main() -> int:
+    report = Path(tempfile.mkdtemp(prefix="tfspeedup-report-", dir=os.environ["RUNNER_TEMP"]))
+    try:
+        options = compare_options()
+        status, error = compare(find_base(repository_around(Path.cwd())), options, report)
+    except InputError as refusal:
+        status, error = refusal.exit_status, f"Error: {refusal}"
+        print(error, file=sys.stderr)
+    except Exception:  # Python's own status for this, 1, would read as a regression
+        status, error = EXIT_MEASUREMENT_FAILED, traceback.format_exc()
+        print(error, file=sys.stderr)
+    append("GITHUB_STEP_SUMMARY", summary_of(report, status, error))
+    append("GITHUB_OUTPUT", f"status={status}\nreport={report}\n")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
