@@ -1,11 +1,13 @@
 """The GPU's path, as far as a second logical CPU can take it."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
 from support import cli, measure, program
 
 from tfspeedup.commands.device_check import verify_device
+from tfspeedup.engine.processes.launcher import Launcher
 from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import Settings, open_session
 from tfspeedup.subjects.functions import function_subject
@@ -34,6 +36,30 @@ def test_the_clock_waits_for_queued_work(environment, tmp_path):
     with open_session(Settings(device="cpu:1", span_s=0, turns_budget_s=0), print) as session:
         (sample,) = measure(session, environment, subject, 1).arms[0].samples
     assert min(sample.first_call_s, sample.first_pass_s, *sample.blocks) >= 0.002
+
+
+# A TensorFlow that sees a card, and notes which process has asked for it.
+PRETENDING = """
+import os, tensorflow as tf
+listing = tf.config.list_physical_devices
+def with_a_card(kind):
+    listing(kind)
+    return [os.getpid()]
+tf.config.list_physical_devices = with_a_card
+tf.config.experimental.get_device_details = lambda card: {"device_name": str(card)}
+"""
+
+
+@pytest.mark.parametrize(("on_import", "start"), [("", "fork"), ("listing('GPU')", "fresh")])
+def test_gpu_workers_fork_only_from_a_parent_that_has_left_cuda_alone(
+    environment, tmp_path, on_import, start
+):
+    (tmp_path / "sitecustomize.py").write_text(PRETENDING + on_import)
+    pretending = environment.with_variables({"PYTHONPATH": str(tmp_path)})
+    with contextlib.closing(Launcher(pretending, "gpu", True, tmp_path)) as launcher:
+        parent = launcher._parent.process.pid
+        assert launcher.info.start == start
+        assert (launcher.info.gpus == [str(parent)]) == (start == "fresh")
 
 
 @pytest.mark.parametrize("arguments", [["run", "--device", "gpu"], ["verify-gpu"]])

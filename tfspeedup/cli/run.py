@@ -71,12 +71,12 @@ def run(
     raise typer.Exit(result.exit_status)
 
 
-def verify_gpu(tf: options.OneSpec = None) -> None:
+def verify_gpu(tf: options.OneSpec = None, no_fork: options.NoFork = False) -> None:
     """Check that work lands on your GPU, and that the clock waits for it."""
     from tfspeedup.commands.device_check import verify_device
 
     with progress_bar() as progress:
-        checks = verify_device(tf, Settings(device="gpu"), progress)
+        checks = verify_device(tf, Settings(device="gpu", fork=not no_fork), progress)
     for passed, text in checks:
         say(make_console(), f"{'ok    ' if passed else 'FAILED'} {text}")
     if not all(passed for passed, _ in checks):

@@ -47,8 +47,8 @@ class Launcher:
         """Returns at once, while TensorFlow is being imported. `info` waits for that."""
         self._environment = environment
         self._on_gpu = device == "gpu"
-        # CUDA does not survive a fork, and macOS's system libraries do not either.
-        self._allow_fork = allow_fork and not self._on_gpu and sys.platform == "linux"
+        # macOS's system libraries do not survive a fork.
+        self._allow_fork = allow_fork and sys.platform == "linux"
         self._variables = process_variables(environment, device, scratch)
         self._parent = Probe(scratch)
         try:
@@ -67,15 +67,9 @@ class Launcher:
             hello = {"error": f"cannot import TensorFlow: {fault}"}
         if "error" in hello:
             raise InputError(f"{environment.python} {hello['error']}")
-        gpus = []
-        if self._on_gpu:
-            gpus = ask([self._parent], {"do": "gpus"}, IMPORT_TIMEOUT_S)["gpus"]
-            if not gpus:
-                raise InputError(
-                    f"TensorFlow {hello['versions']['tensorflow']} sees no GPU. It needs a build "
-                    "with CUDA's libraries, such as the `gpu` extra installs, and a working driver."
-                )
-        forks = self._allow_fork and hello["can_fork"]
+        is_safe = hello["can_fork"] and not (self._on_gpu and hello["touched_gpus"])
+        forks = self._allow_fork and is_safe
+        gpus = self._gpus(hello["versions"]["tensorflow"], forks) if self._on_gpu else []
         if not forks:
             self._parent.stop()
         tuning = tuning_variables()
@@ -94,6 +88,17 @@ class Launcher:
             build=None if is_listed else build,
             published=hello["published"] and not (tuning or is_listed or environment.revision),
         )
+
+    def _gpus(self, version: str, forks: bool) -> list[str]:
+        gpus = ask([self._parent], {"do": "gpus", "forks": forks}, IMPORT_TIMEOUT_S)["gpus"]
+        if not gpus:
+            raise InputError(
+                f"TensorFlow {version} sees no GPU. It needs a build with CUDA's libraries, such "
+                "as the `gpu` extra installs, and a working driver."
+                + " If it does see one outside tfspeedup, try --no-fork."
+                * forks
+            )
+        return gpus
 
     def start_worker(self, worker: Probe) -> None:
         if self.info.start == "fork":

@@ -63,16 +63,15 @@ def _import_tensorflow() -> None:
 
 
 def _serve_forks(channel: Channel, lifeline: int) -> Channel:
-    from tensorflow.python.eager import context
+    from tfspeedup.probe.process.forking import has_touched_gpus, runtime_has_started
+    from tfspeedup.probe.process.install_facts import install_facts
 
-    from tfspeedup.probe.process.install_facts import gpu_names, install_facts
-
-    runtime_started = context.context()._context_handle is not None
-    channel.send({**install_facts(), "can_fork": not runtime_started})
+    safety = {"can_fork": not runtime_has_started(), "touched_gpus": has_touched_gpus()}
+    channel.send({**install_facts(), **safety})
     while True:
         request = channel.receive()
         if request["do"] == "gpus":
-            channel.send({"gpus": gpu_names()})
+            _send_gpus(channel, request["forks"])
         elif request["do"] == "reap":
             status = os.waitpid(request["pid"], 0)[1]
             channel.send({"exit_code": os.waitstatus_to_exitcode(status)})
@@ -81,6 +80,20 @@ def _serve_forks(channel: Channel, lifeline: int) -> Channel:
         else:
             channel.close()
             return _become_worker(request, lifeline)
+
+
+def _send_gpus(channel: Channel, forks: bool) -> None:
+    """Listing them starts CUDA, so a parent that will fork leaves that to a child."""
+    from tfspeedup.probe.process.install_facts import gpu_names
+
+    if not forks:
+        channel.send({"gpus": gpu_names()})
+    elif pid := os.fork():
+        if os.waitpid(pid, 0)[1]:
+            channel.send({"gpus": []})
+    else:
+        channel.send({"gpus": gpu_names()})
+        os._exit(0)
 
 
 def _become_worker(job: Message, lifeline: int) -> Channel:

@@ -1,0 +1,25 @@
+"""Whether a process that has imported TensorFlow is still safe to fork."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from tensorflow.python.eager import context
+
+# CUDA, CUDA under WSL, and ROCm.
+DRIVER_FILES = ("/dev/nvidia", "/dev/dxg", "/dev/kfd")
+
+
+def runtime_has_started() -> bool:
+    return context.context()._context_handle is not None
+
+
+def has_touched_gpus() -> bool:
+    """CUDA fails in the child of a process that has started it.
+
+    TensorFlow starts it when it first lists devices. Another library would have opened the driver.
+    """
+    opened = map(os.path.realpath, Path("/proc/self/fd").glob("*"))
+    listed = context.context()._physical_devices is not None
+    return listed or any(path.startswith(DRIVER_FILES) for path in opened)
