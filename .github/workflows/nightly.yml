@@ -23,7 +23,8 @@ jobs:
         id: find
         run: |
           scripts/setup
-          release=$(jq -r '.[-1].version' releases.json)
+          # Not the bare release, which is a CPU build: tf-nightly is a CUDA build.
+          release=tensorflow==$(jq -r '.[-1].version' releases.json)
           nightly=$(echo tf-nightly | .venv/bin/uv pip compile - --no-deps --prerelease allow | grep '^tf-nightly==')
           printf 'release=%s\nnightly=%s\n' "$release" "$nightly" >> "$GITHUB_OUTPUT"
 
@@ -33,7 +34,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [1, 2, 3, 4, 5, 6]
+        shard: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]
     env:
       OLD: ${{ needs.versions.outputs.release }}
       NEW: ${{ needs.versions.outputs.nightly }}
