@@ -1,11 +1,13 @@
 import argparse
 import sys
 
-from validation import accuracy, asv_gate, cost, gate, scaling
+from validation import accuracy, asv_gate, cost, gate, realism, scaling
 
 EXPERIMENTS = {
     "timeit": accuracy.against_timeit,
     "intervals": accuracy.interval_coverage,
+    "plain": realism.against_a_plain_program,
+    "precision": realism.precision_per_minute,
     "cost": cost.against_plain_asv,
     "quick": cost.quick_run,
     "report": scaling.report_at_ten_times,

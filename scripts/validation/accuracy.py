@@ -91,6 +91,6 @@ def interval_coverage() -> Iterator[Target]:
         for estimate in repeats
     ]
     found = f"{sum(holds)} of {len(holds)}"
-    yield Target("85% of intervals hold the pooled value", found, statistics.mean(holds) >= 0.85)
+    yield Target("90% of intervals hold the pooled value", found, statistics.mean(holds) >= 0.9)
     width = statistics.median(e.half_width for repeats in speedups.values() for e in repeats)
     yield Target("median half-width at most 5%", f"{width:.1%}", width <= 0.05)

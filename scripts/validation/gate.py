@@ -32,7 +32,7 @@ def identical_installs() -> Iterator[Target]:
         or any(change["verdict"] in ("slower", "faster") for change in run["changes"])
         for run in runs
     )
-    yield Target("at most 1 run reports a change", f"{alarms} of {len(runs)}", alarms <= 1)
+    yield Target("no run reports a change", f"{alarms} of {len(runs)}", not alarms)
     quiet = runs[::2]
     same = [change["verdict"] == "same" for run in quiet for change in _steady(run)]
     found = f"{sum(same)} of {len(same)}"
@@ -46,7 +46,7 @@ def _injected_run(percent: int) -> dict:
 
 
 def injected_slowdowns() -> Iterator[Target]:
-    for percent, share in ((10, 1.0), (5, 0.8)):
+    for percent, share in ((10, 1.0), (5, 0.8), (3, 0.8)):
         cells = _steady(once(f"injected-{percent}", functools.partial(_injected_run, percent)))
         caught = [cell["verdict"] == "slower" for cell in cells if cell["mode"] != "eager"]
         wrong = sum(cell["verdict"] == "slower" for cell in cells if cell["mode"] == "eager")

@@ -56,10 +56,10 @@ def new_records_folder() -> Path:
     return Path(tempfile.mkdtemp(dir=LEDGER, prefix=time.strftime("records-%d-%H%M%S-")))
 
 
-def tfspeedup(*arguments: str | Path) -> dict[str, Any]:
+def tfspeedup(*arguments: str | Path, checkout: Path | None = None) -> dict[str, Any]:
     """The command's JSON, with the seconds that it took."""
     folder = new_records_folder()
     output = folder / "output.json"
     options = ["--results", str(folder), "--json", str(output)]
-    seconds, _ = timed(sys.executable, "-m", "tfspeedup", *arguments, *options)
+    seconds, _ = timed(sys.executable, "-m", "tfspeedup", *arguments, *options, cwd=checkout)
     return {**json.loads(output.read_bytes()), "seconds": seconds}

@@ -63,7 +63,7 @@ def run(
     progress = progress or Progress()
     _require_rounds(rounds, 2)
     folder = require_writable(Path(results or paths.default_results()))
-    read_records(folder)  # the export needs them, so name a damaged one before measuring
+    stored = read_records(folder)  # the export needs them, so name a damaged one before measuring
     budget = QUICK_TURNS_BUDGET_S if quick else TURNS_BUDGET_S
     settings = Settings(device, pinned, fork, timeout_s, turns_budget_s=budget)
     subjects = Shard.parse(shard).of(select_subjects(listed(targets), quick, sweep, inputs))
@@ -73,7 +73,8 @@ def run(
     environments = resolve_environments(specs, device, progress.notify, listed(extras))
     rounds = rounds or (QUICK_ROUNDS if quick else FULL_ROUNDS)
     records = run_subjects(subjects, environments, settings, rounds, folder, progress)
-    export_to_asv(read_records(folder), folder / "asv")
+    others = [r for r in stored if r.run != records[0].run]  # a resumed run is among them
+    export_to_asv([*others, *records], folder / "asv")
     return RunResult(records, folder)
 
 

@@ -1,0 +1,20 @@
+"""The released commit, which targets are measured beside."""
+
+import sys
+from pathlib import Path
+
+from tfspeedup import paths
+from tfspeedup.environments.git import write_commit
+from validation.steps import LEDGER
+
+COMMIT = "f7edb63"
+
+
+def released_checkout() -> Path:
+    """`python -m tfspeedup` in this folder runs its code, with today's libraries."""
+    folder = LEDGER / "released"
+    if not (folder / "workloads").exists():
+        print(f"       unpacking {COMMIT}", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_commit(paths.SUITE, COMMIT, folder)
+    return folder
