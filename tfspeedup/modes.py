@@ -16,7 +16,7 @@ WORKLOAD_MODES: dict[str, dict[str, Any]] = {
     "forced_eager": {},
 }
 # These rewrite the calls, and only `check` asks for them.
-REMEDY_MODES: dict[str, dict[str, Any]] = {"tensors": {}, "float_tensors": {}}
+REMEDY_MODES: dict[str, dict[str, Any]] = {"tensors": {}, "float_tensors": {}, "fields": {}}
 DEFAULT_MODES = ("eager", "graph", "xla")
 
 

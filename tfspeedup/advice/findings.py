@@ -1,6 +1,6 @@
 """What `check` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from tfspeedup.records import Arm, Record
@@ -15,6 +15,7 @@ Kind = Literal[
     "pfor-fallback",
     "differs",
     "side-effect",
+    "leak",
     "raises",
     "crashes",
     "timeout",
@@ -28,6 +29,31 @@ class Finding:
     message: str
     remedy: str | None = None
     argument: str | None = None
+    function: str | None = None
+    """The inner tf.function that it is about, if not the checked function itself."""
+    line: str | None = None
+    bytes_per_call: int | None = None
+
+
+@dataclass(frozen=True)
+class FunctionCounts:
+    """Of a tf.function that the checked function calls when it runs undecorated."""
+
+    name: str
+    line: str
+    calls: int
+    traces: int
+    xla_compiles: int
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What a verdict rests on."""
+
+    compared: list[str] = field(default_factory=list)
+    not_compared: list[str] = field(default_factory=list)
+    unverified_modes: frozenset[str] = frozenset()
+    """Those that cannot be recommended, since too little was compared."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +63,10 @@ class Advice:
     record: Record
     written: str | None
     """The mode that the function's own decorator asks for, if it has one."""
+    coverage: Coverage = field(default_factory=Coverage)
+    functions: list[FunctionCounts] = field(default_factory=list)
+    program_calls: int | None = None
+    """The number of calls whose total time was judged, if not the time per call."""
 
     @property
     def modes(self) -> dict[str, Summary]:
@@ -50,3 +80,7 @@ class Advice:
 
 def arm_in(record: Record, mode: str) -> Arm:
     return next(arm for arm in record.arms if arm.mode == mode)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,g} {noun}{'s' * (number != 1)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfspeedup.advice.findings import Finding
+from tfspeedup.advice.findings import Finding, counted
 from tfspeedup.advice.retracing import arguments_by_call, changed_places, keeps_building
 from tfspeedup.observations import Observation
 
@@ -12,7 +12,7 @@ def eager_traces(eager: Observation) -> Iterator[Finding]:
         yield Finding(
             "eager-traces",
             "eager",
-            f"Undecorated, it builds {graphs} graph{'s' * (graphs > 1)} on every call, as "
+            f"Undecorated, it builds {counted(graphs, 'graph')} on every call, as "
             "jacobian, vectorized_map and Dataset.map do. That inflates the speedup.",
             "Decorate the function, or at least that part, so that the graph is built once.",
         )
@@ -26,6 +26,7 @@ def graph_costs(graph: Observation) -> Iterator[Finding]:
             f"A Python loop is copied into the graph {loop.copies} times ({loop.nodes} "
             f"nodes), which slows the first call. It is at {loop.line}",
             "Loop over tf.range or a tensor to trace the body once. Each call may then be slower.",
+            line=loop.line,
         )
     for op in graph.pfor_fallbacks:
         yield Finding(

@@ -87,6 +87,8 @@ def _without_crowds(causes: list[Cause]) -> list[Cause]:
 def fitting_remedies(causes: Sequence[Cause]) -> list[str]:
     """Modes to try, the best first."""
     properties = {cause.property for cause in causes}
+    if "identity" in properties:  # what its fields need shows once they are arguments
+        return ["fields"]
     conversions = ["tensors", "float_tensors"] if properties & {"value", "length", "type"} else []
     if not properties & {"shape", "length"}:
         return conversions

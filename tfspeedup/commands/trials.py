@@ -1,8 +1,8 @@
 """Observes each arm once, and settles its status and counts before any round."""
 
-import functools
 from dataclasses import dataclass, field
 
+from tfspeedup.commands.controls import Controls, rounding_note
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.observing import discard_values, observe
 from tfspeedup.environments.environment import Environment
@@ -10,13 +10,19 @@ from tfspeedup.errors import InputError
 from tfspeedup.modes import runs_a_graph
 from tfspeedup.observations import Failure, Observation
 from tfspeedup.records import FIRST_PASS_CALLS, Arm, Status
-from tfspeedup.stats.agreement import differences, named, places_with_nan, unchecked
+from tfspeedup.stats.agreement import Agreement, named, places_with_nan, unchecked
 from tfspeedup.stats.counts import counts_of
 from tfspeedup.stats.result_changes import result_changes
 
 # A user's calls are all observed, up to the most that a worker reads.
 USER_CALLS = 64
 STATUS_OF_FAILURE: dict[str, Status] = {"skip": "skipped", "misplaced": "unsupported"}
+LOAD_FAILURES = {
+    "raises": "raised",
+    "out-of-memory": "raised",
+    "crashes": "failed, before any call:",
+    "timeout": "failed, before any call:",
+}
 
 
 @dataclass
@@ -25,12 +31,12 @@ class Trial:
     observation: Observation = field(default_factory=Observation)
     failure: Failure | None = None
     """Why the arm cannot be timed."""
-    random_places: set[str] = field(default_factory=set)
+    agreement: Agreement = field(default_factory=Agreement)
 
     @property
     def did_not_load(self) -> bool:
         kind = self.failure and self.failure.kind
-        return kind == "bad-target" or (kind == "raises" and not self.observation.loaded)
+        return kind == "bad-target" or (kind in LOAD_FAILURES and not self.observation.loaded)
 
 
 class Trials:
@@ -44,7 +50,7 @@ class Trials:
         self._calls = FIRST_PASS_CALLS if self._subject.is_built_in else USER_CALLS
         self._diagnose = diagnose
         self._eager: dict[str | None, Trial] = {}
-        self._random_places = functools.cache(self._find_random_places)
+        self.controls = Controls(measurement, self._calls)
         self.done: list[Trial] = []
 
     def run_all(self) -> None:
@@ -71,6 +77,7 @@ class Trials:
     def discard_values(self) -> None:
         for trial in self.done:
             discard_values(trial.observation)
+        self.controls.discard_values()
 
     def _judge(self, trial: Trial) -> None:
         arm, seen = trial.arm, trial.observation
@@ -111,30 +118,14 @@ class Trials:
         return None
 
     def _compare(self, trial: Trial, reference: Trial) -> None:
-        arm, seen = trial.arm, trial.observation
-        found = list(differences(reference.observation, seen, arm.form == reference.arm.form))
-        excusable = {difference.place for difference in found if difference.in_values}
-        # Built-in workloads are deterministic, so that nothing in them goes unchecked.
-        if excusable and not self._subject.is_built_in:
-            # XLA draws other numbers than TensorFlow's kernels do, even from the same seed.
-            compiled = seen.random_ops and arm.counts and arm.counts.xla_compiles
-            trial.random_places = (
-                excusable if compiled else excusable & self._random_places(reference.arm.form)
-            )
-        arm.random_results = len(trial.random_places)
-        for difference in found:
-            if not (difference.in_values and difference.place in trial.random_places):
-                arm.fail("differs", difference.text)
-                return
-
-    def _find_random_places(self, form: str | None) -> set[str]:
-        """What changes when eager runs again under another TensorFlow seed."""
-        eager = self._eager[form]
-        control = observe(self._measurement, eager.arm, self._calls, seed_offset=1)
-        found = [] if control.failure else differences(eager.observation, control, variables=True)
-        places = {difference.place for difference in found}
-        discard_values(control)
-        return places
+        arm = trial.arm
+        found = self.controls.compare(reference.arm, reference.observation, arm, trial.observation)
+        trial.agreement = found
+        arm.random_results = len(found.unmatched_places)
+        if found.rounded_places:
+            arm.unchecked.append(rounding_note(named(found.rounded_places)))
+        if found.difference:
+            arm.fail("differs", found.difference.text)
 
 
 def try_arms(measurement: Measurement) -> list[Trial]:
@@ -157,19 +148,27 @@ def try_arms(measurement: Measurement) -> list[Trial]:
 
 def require_loaded(measurement: Measurement, eager_trials: list[Trial]) -> None:
     failure = eager_trials[-1].failure
-    if failure and measurement.subject.inputs and all(t.did_not_load for t in eager_trials):
+    must_load = measurement.subject.inputs or measurement.record.command == "check"
+    if failure and must_load and all(trial.did_not_load for trial in eager_trials):
         if failure.kind == "bad-target":
             raise InputError(failure.reason)
         where = f"\n  at {failure.line}" if failure.line else ""
-        raise InputError(f"Loading {measurement.subject.workload} raised {failure.reason}{where}")
+        what = f"{LOAD_FAILURES[failure.kind]} {failure.reason}{where}"
+        raise InputError(f"Loading {measurement.subject.workload} {what}")
 
 
 def _note_result_changes(old: Trials, new: Trials) -> None:
     for before, after in zip(old.done, new.done, strict=True):
         if before.arm.is_timed and after.arm.is_timed:
-            random = before.random_places | after.random_places
-            changes = result_changes(before.observation, after.observation, random)
-            after.arm.result_changes = list(changes)
+            random = before.agreement.random_places | after.agreement.random_places
+            sides = before.observation, after.observation
+            changes = list(result_changes(*sides, random))
+            if any(change.kind == "values" for change in changes):
+                nudged = old.controls.nudged(before.arm, *sides)
+                changes = list(result_changes(*sides, random, nudged))
+                if not any(change.kind == "values" for change in changes):
+                    after.arm.unchecked.append(rounding_note("it"))
+            after.arm.result_changes = changes
     old.discard_values()
     new.discard_values()
 

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -15,9 +16,9 @@ from tfspeedup.records import Arm
 
 
 def observe(
-    measurement: Measurement, arm: Arm, calls: int, diagnose: bool = False, seed_offset: int = 0
+    measurement: Measurement, arm: Arm, calls: int, diagnose: bool = False, **variation: Any
 ) -> Observation:
-    """`diagnose` adds arguments and side effects. `seed_offset` changes TensorFlow's draws."""
+    """`diagnose` adds arguments, side effects and leaks. `Observer.observe` lists the variations."""
     session = measurement.session
     arrays = Path(tempfile.mkdtemp(dir=session.scratch))
     found: Message = {"arrays": arrays}
@@ -25,11 +26,7 @@ def observe(
         try:
             found |= worker.load(observed=True) | {"loaded": True}
             found |= worker.ask(
-                "observe",
-                limit=calls,
-                diagnose=diagnose,
-                seed_offset=seed_offset,
-                arrays=str(arrays),
+                "observe", limit=calls, diagnose=diagnose, arrays=str(arrays), **variation
             )
         except WorkerError as error:
             return Observation(**found, failure=error.failure)

@@ -1,22 +1,18 @@
 """Decides whether one observed arm computed what another did."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from tfspeedup.observations import Leaf, Observation
+from tfspeedup.observations import CallOutcome, Clue, Leaf, Observation
+from tfspeedup.stats.tolerance import FLOAT32_TOLERANCE as FLOAT32_TOLERANCE
+from tfspeedup.stats.tolerance import Movement, close_entries, tolerance_for
 
-# Relative tolerances. Fusion and reordering change rounding, and training steps compound it.
-TOLERANCES = {"float64": 1e-7, "complex128": 1e-7, "float16": 2e-2, "bfloat16": 5e-2}
-FLOAT32_TOLERANCE = 1e-3
-TF32_TOLERANCE = 2e-2
-# Terms that cancel leave an error that is small beside the terms, not beside their sum. An element
-# may be off by this share of the tolerance times the largest element, or times MIN_SCALE.
-CANCELLATION_SHARE = 0.1
-MIN_SCALE = 0.01
 MAX_NAMED_PLACES = 3
+# One value may happen not to move under a nudge, so the same place in nearby calls counts too.
+NEARBY_CALLS = 2
 
 
 @dataclass(frozen=True)
@@ -29,74 +25,132 @@ class Difference:
     """The largest difference between two finite entries."""
     relative: float | None = None
     """That difference, over the larger of those two entries."""
+    in_shape: bool = False
+    call: int | None = None
+    """Counted from 0. None for the variables after the last call."""
+
+
+@dataclass
+class Agreement:
+    difference: Difference | None = None
+    """The first that neither randomness nor rounding explains."""
+    same_draws: bool = False
+    """Values were compared in a further run, in which both drew the same random numbers."""
+    random_places: set[str] = field(default_factory=set)
+    """Those whose values differ in an ordinary run, because of random numbers."""
+    unmatched_places: set[str] = field(default_factory=set)
+    """Those of them that could not be compared by value at all."""
+    rounded_places: list[str] = field(default_factory=list)
+    """Those that differ by more than the tolerance, but no more than rounding can move them."""
+    clues: list[Clue] = field(default_factory=list)
 
 
 def differences(
-    reference: Observation, other: Observation, variables: bool, there: str = "eagerly"
+    reference: Observation,
+    other: Observation,
+    variables: bool,
+    there: str = "eagerly",
+    nudged: Observation | None = None,
 ) -> Iterator[Difference]:
-    """In the order of the calls. Calls on which only `other` raises are not for this to judge."""
-    for number, (expected, found) in enumerate(zip(reference.calls, other.calls, strict=False), 1):
+    """In the order of the calls. Calls on which only `other` raises are not for this to judge.
+
+    `nudged` is the reference run again with its inputs moved by a rounding error.
+    """
+    pair = _Pair(reference, other, there, nudged)
+    for index in range(min(len(reference.calls), len(other.calls))):
+        yield from (replace(found, call=index) for found in pair.in_call(index))
+    if variables:
+        yield from pair.in_variables()
+
+
+def outputs(call: CallOutcome) -> dict[str, Leaf]:
+    return call.result | call.summaries
+
+
+@dataclass(frozen=True)
+class _Pair:
+    reference: Observation
+    other: Observation
+    there: str
+    nudged: Observation | None
+
+    def in_call(self, index: int) -> Iterator[Difference]:
+        expected, found = self.reference.calls[index], self.other.calls[index]
+        call, there = f"call {index + 1}", self.there
         if found.failure:
-            continue
+            return
         if expected.failure:
             error = expected.failure.reason.split(":")[0]
-            yield Difference("raising", f"call {number} raises {error} {there}, but returns here")
+            yield Difference("raising", f"{call} raises {error} {there}, but returns here")
         elif expected.result.keys() != found.result.keys():
-            paths = [", ".join(list(call.result)[:4]) or "nothing" for call in (found, expected)]
-            yield Difference("result", f"call {number} returns {paths[0]}, but {paths[1]} {there}")
+            paths = [", ".join(list(side.result)[:4]) or "nothing" for side in (found, expected)]
+            yield Difference("result", f"{call} returns {paths[0]}, but {paths[1]} {there}")
+        elif expected.summaries.keys() != found.summaries.keys():
+            written = [
+                named([name for name in side.summaries if name.startswith("summary")])
+                or "no summary"
+                for side in (found, expected)
+            ]
+            yield Difference("summaries", f"{call} writes {written[0]}, but {written[1]} {there}")
         else:
-            for path, leaf in expected.result.items():
-                if mismatch := _mismatch(reference, leaf, other, found.result[path]):
-                    text = f"call {number}: {path} {mismatch.text} {there}"
+            theirs = outputs(found)
+            for path, leaf in outputs(expected).items():
+                if mismatch := self._mismatch(leaf, theirs[path], self._nudged(index, path)):
+                    text = f"{call}: {path} {mismatch.text} {there}"
                     yield replace(mismatch, place=path, text=text)
-    if variables:
-        yield from _variable_differences(reference, other, there)
 
+    def in_variables(self) -> Iterator[Difference]:
+        expected, found, there = self.reference.variables, self.other.variables, self.there
+        if len(expected) != len(found):
+            text = f"it has {len(found)} variables, but {len(expected)} {there}"
+            yield Difference("variables", text)
+            return
+        nudged = self.nudged.variables if self.nudged else []
+        for index, (ours, theirs) in enumerate(zip(expected, found, strict=True)):
+            pairs = [(ours, nudged[index])] if len(nudged) == len(expected) else []
+            if mismatch := self._mismatch(ours, theirs, pairs):
+                place, calls = f"variable {index + 1}", len(self.reference.calls)
+                text = f"after {calls} calls, {place} ({ours.name}) {mismatch.text} {there}"
+                yield replace(mismatch, place=place, text=text)
 
-def _variable_differences(
-    reference: Observation, other: Observation, there: str
-) -> Iterator[Difference]:
-    expected, found = reference.variables, other.variables
-    if len(expected) != len(found):
-        yield Difference("variables", f"it has {len(found)} variables, but {len(expected)} {there}")
-        return
-    for number, (ours, theirs) in enumerate(zip(expected, found, strict=True), 1):
-        if mismatch := _mismatch(reference, ours, other, theirs):
-            place = f"variable {number} ({ours.name})"
-            text = f"after {len(reference.calls)} calls, {place} {mismatch.text} {there}"
-            yield replace(mismatch, place=f"variable {number}", text=text)
+    def _nudged(self, index: int, path: str) -> list[tuple[Leaf, Leaf]]:
+        calls = zip(self.reference.calls, self.nudged.calls if self.nudged else (), strict=False)
+        nearby = list(calls)[max(0, index - NEARBY_CALLS) : index + NEARBY_CALLS + 1]
+        pairs = [(outputs(plain).get(path), outputs(moved).get(path)) for plain, moved in nearby]
+        return [(plain, moved) for plain, moved in pairs if plain and moved]
 
+    def _moves(self, pairs: Sequence[tuple[Leaf, Leaf]]) -> Iterator[Movement]:
+        for plain, moved in pairs:
+            if self.nudged and plain.array and moved.array:
+                before, after = self.reference.value(plain), self.nudged.value(moved)
+                if (before.shape, before.dtype.kind) == (after.shape, after.dtype.kind):
+                    yield before, after
 
-def _mismatch(
-    reference: Observation, ours: Leaf, other: Observation, theirs: Leaf
-) -> Difference | None:
-    if ours.array is None or theirs.array is None:
-        kinds = [leaf.other or "a tensor" for leaf in (theirs, ours)]
-        return None if kinds[0] == kinds[1] else Difference("", f"is {kinds[0]}, but {kinds[1]}")
-    if ours.dtype and theirs.dtype and ours.dtype != theirs.dtype:
-        return Difference("", f"has dtype {theirs.dtype}, but {ours.dtype}")
-    expected, found = reference.value(ours), other.value(theirs)
-    if expected.shape != found.shape:
-        return Difference("", f"has shape {found.shape}, but {expected.shape}", in_values=True)
-    tolerance = TOLERANCES.get(theirs.dtype or ours.dtype or "float32") or (
-        TF32_TOLERANCE if reference.tf32 else FLOAT32_TOLERANCE
-    )
-    close = _close(expected, found, tolerance)
-    if close.all():
-        return None
-    index = np.unravel_index(np.argmin(close), close.shape)
-    where = f"at {list(map(int, index))} " if index else ""
-    text = f"{where}is {_show(found[index])}, but {_show(expected[index])}"
-    return Difference("", text, True, *_size(expected[~close], found[~close]))
-
-
-def _close(expected: np.ndarray, found: np.ndarray, tolerance: float) -> np.ndarray:
-    kinds = {expected.dtype.kind, found.dtype.kind}
-    if "S" in kinds or not kinds & {"f", "c"}:
-        return np.asarray(expected == found)
-    largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-    slack = tolerance * CANCELLATION_SHARE * max(largest, MIN_SCALE)
-    return np.asarray(np.isclose(found, expected, rtol=tolerance, atol=slack, equal_nan=True))
+    def _mismatch(
+        self, ours: Leaf, theirs: Leaf, nudged: Sequence[tuple[Leaf, Leaf]]
+    ) -> Difference | None:
+        if ours.array is None or theirs.array is None:
+            kinds = [leaf.other or "a tensor" for leaf in (theirs, ours)]
+            same = kinds[0] == kinds[1]
+            return None if same else Difference("", f"is {kinds[0]}, but {kinds[1]}")
+        if ours.dtype and theirs.dtype and ours.dtype != theirs.dtype:
+            return Difference("", f"has dtype {theirs.dtype}, but {ours.dtype}")
+        expected, found = self.reference.value(ours), self.other.value(theirs)
+        if expected.shape != found.shape:
+            text = f"has shape {found.shape}, but {expected.shape}"
+            return Difference("", text, in_values=True, in_shape=True)
+        own = theirs.dtype or ours.dtype or "float32"
+        dtypes = [own, self.reference.precision, self.other.precision]
+        tolerance = tolerance_for(dtypes, self.reference.tf32)
+        close = close_entries(expected, found, tolerance)
+        if nudged and not close.all():
+            close = close_entries(expected, found, tolerance, list(self._moves(nudged)))
+        if close.all():
+            return None
+        index = np.unravel_index(np.argmin(close), close.shape)
+        where = f"at {list(map(int, index))} " if index else ""
+        text = f"{where}is {_show(found[index])}, but {_show(expected[index])}"
+        return Difference("", text, True, *_size(expected[~close], found[~close]))
 
 
 def _size(expected: np.ndarray, found: np.ndarray) -> tuple[float | None, float | None]:
@@ -117,7 +171,7 @@ def _show(value: Any) -> str:
 
 def _places(observation: Observation) -> Iterator[tuple[str, Leaf]]:
     for call in observation.calls:
-        yield from call.result.items()
+        yield from outputs(call).items()
     for number, leaf in enumerate(observation.variables, 1):
         yield f"variable {number} ({leaf.name})", leaf
 
@@ -145,6 +199,12 @@ def unchecked(observation: Observation) -> list[str]:
     if not any(leaf.array or leaf.opaque for _, leaf in places):
         notes.append("it returns no value and has no variable, so nothing was compared")
     return notes
+
+
+def has_values(observation: Observation) -> bool:
+    """Whether agreement with it shows anything at all."""
+    values = (observation.value(leaf) for _, leaf in _places(observation) if leaf.array)
+    return any(value.dtype.kind not in "fc" or not np.isnan(value).all() for value in values)
 
 
 def named(places: list[str]) -> str:

@@ -8,7 +8,10 @@ from tfspeedup.stats.agreement import differences, named, places_with_nan
 
 
 def result_changes(
-    old: Observation, new: Observation, random_places: Collection[str]
+    old: Observation,
+    new: Observation,
+    random_places: Collection[str],
+    nudged: Observation | None = None,
 ) -> Iterator[ResultChange]:
     """At most one of each kind."""
     shared = min(len(old.calls), len(new.calls))
@@ -32,7 +35,7 @@ def result_changes(
     same_variables = _variable_shapes(old) == _variable_shapes(new)
     found = [
         difference
-        for difference in differences(old, new, same_variables, there="before")
+        for difference in differences(old, new, same_variables, "before", nudged)
         if difference.place != "raising"
         and not (difference.in_values and difference.place in random_places)
     ]

@@ -35,6 +35,15 @@ def select_subjects(
     return [replace(s, workload=names[s.origin, s.workload]) for s in subjects]
 
 
+def single_subject(target: str, inputs: str = DEFAULT_INPUTS) -> Subject:
+    """A function, or one workload of the catalogue or of a suite, at its default size."""
+    subjects = select_subjects([target], inputs=inputs)
+    if len(subjects) > 1:
+        names = ", ".join(subject.workload for subject in subjects)
+        raise InputError(f"{target} holds several workloads. Name one of {names}.")
+    return subjects[0]
+
+
 def target_workloads(target: str) -> list[Workload]:
     """Empty if the target names a plain function."""
     refuse_notebook(target)

@@ -8,9 +8,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, Callable, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-from tfspeedup.probe.process.failures import BadTarget
+from tfspeedup.probe.process.failures import BadInputs, BadTarget
 
 # No more inputs than this are ever read. A generator that has more counts as endless.
 MAX_CALLS = 64
@@ -31,7 +32,8 @@ class Calls:
                 "as in [(x1, y1), (x2, y2)]."
             )
         self.signature = signature_of(step)
-        self._source = iter(inputs)
+        self._source = _blamed_on_inputs(iter(inputs))
+        self._length = len(inputs) if isinstance(inputs, (list, tuple, np.ndarray)) else 0
         self._finite = isinstance(inputs, Sized) and not isinstance(inputs, tf.data.Dataset)
         self._read: list[Call] = []
 
@@ -49,6 +51,13 @@ class Calls:
             return False
         self._finite = next(self._source, nothing) is nothing
         return not self._finite
+
+    def has_unread(self) -> bool:
+        return self._length > MAX_CALLS or self.is_endless()
+
+    def further(self) -> Iterator[Call]:
+        """Those past the most that are kept."""
+        return map(self._as_call, self._source)
 
     def _as_call(self, item: Any) -> Call:
         """The first reading of the item that fits the function's parameters."""
@@ -78,6 +87,17 @@ class Calls:
 
     def _are_keywords(self, item: Any) -> bool:
         return isinstance(item, dict) and all(key in self.signature.parameters for key in item)
+
+
+def _blamed_on_inputs(source: Iterator[Any]) -> Iterator[Any]:
+    for number in itertools.count(1):
+        try:
+            item = next(source)
+        except StopIteration:
+            return
+        except Exception as error:
+            raise BadInputs(f"Making input {number}") from error
+        yield item
 
 
 def signature_of(step: Callable[..., Any]) -> inspect.Signature:

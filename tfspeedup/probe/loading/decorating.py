@@ -10,10 +10,11 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
-from tfspeedup.modes import function_options
+from tfspeedup.modes import function_options, runs_a_graph
 from tfspeedup.probe.api import Case, Mode
 from tfspeedup.probe.loading import remedies
 from tfspeedup.probe.loading.calls import Call, Calls
+from tfspeedup.probe.loading.written import Written
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,27 @@ def enter_mode(name: str) -> Mode:
     return Mode(name, functools.partial(tf.function, **function_options(name)))
 
 
-def prepare(mode: Mode, case: Case, calls: Calls, written: dict[str, Any] | None) -> Prepared:
-    """`written` holds the options of a tf.function that the user's code already has."""
-    if mode.name == "eager" or case.decorated:
-        return Prepared(lambda: case.step, calls)
-    parts = mode.name.split("+")
-    options = {**(written or {}), "jit_compile": None, **function_options(mode.name)}
+def prepare(mode: Mode, case: Case, calls: Calls, written: Written | None) -> Prepared:
+    """`written` is the tf.function that the user's code already has."""
     converted: Iterable[Call] = calls
+    if written and not written.wrapped and not runs_a_graph(mode.name):
+        converted = written.as_its_signature_would(calls)
+    if mode.name == "eager" or case.decorated:
+        return Prepared(lambda: case.step, converted)
+    parts = mode.name.split("+")
+    options = {**(written.options if written else {}), "jit_compile": None}
+    options.update(function_options(mode.name))
     signature = None
+    if "fields" in parts:
+        converted = remedies.with_named_tuples(converted)
     if "tensors" in parts or "float_tensors" in parts:
-        converted = remedies.with_tensor_arguments(list(calls), "float_tensors" in parts)
+        converted = remedies.with_tensor_arguments(list(converted), "float_tensors" in parts)
     if "signature" in parts:
         converted = [_positional(call, calls.signature) for call in converted]
         options["input_signature"], signature = remedies.common_signature(converted)
+    if written and written.wrapped:
+        written.redirect(tf.function(written.wrapped.python_function, **options))
+        return Prepared(lambda: case.step, converted, signature)
     function = tf.function(case.step, **options)
     if "concrete" in parts:
         args, kwargs = next(iter(calls))

@@ -12,7 +12,7 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from tfspeedup.probe.loading import decorating, loader, seeds
+from tfspeedup.probe.loading import decorating, loader, seeds, written
 from tfspeedup.probe.loading.calls import Calls
 from tfspeedup.probe.loading.variables import stopping_at_new_variables
 from tfspeedup.probe.observing.counters import TraceCounters
@@ -50,9 +50,9 @@ class LoadedSubject:
             self.source_folder = Path(self.module.__file__).parent
         self._mode = decorating.enter_mode(job["mode"])
         case = loader.build_case(self.module, target, self._mode)
-        self._written = None
+        self._written: written.Written | None = None
         if target["inputs"] is not None:
-            step, self._written = loader.undecorate(self.module, target["function"], case.step)
+            step, self._written = written.undecorate(self.module, target["function"], case.step)
             case = dataclasses.replace(case, step=step)
         self.case = case
         self.calls = Calls(case.inputs, case.step)
@@ -63,7 +63,8 @@ class LoadedSubject:
             "expected_traces": expected
             if expected is None or isinstance(expected, int)
             else expected.get(job["mode"]),
-            "written": self._written and ("xla" if self._written["jit_compile"] else "graph"),
+            "decorates_itself": case.decorated,
+            "written": self._written and self._written.mode,
         }
 
     def prepare(self) -> decorating.Prepared:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import importlib.util
 import inspect
 import sys
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from tfspeedup.errors import did_you_mean
@@ -60,21 +59,3 @@ def _look_up(module: ModuleType, dotted: str, hint: str = "") -> Any:
             raise BadTarget(f"{where} has no {dotted}.{did_you_mean(name, dir(found))}{hint}")
         found = getattr(found, name)
     return found
-
-
-def undecorate(module: ModuleType, dotted: str, function: Any) -> tuple[Any, dict[str, Any] | None]:
-    """A function that is already a tf.function: its plain form, and the options that it had."""
-    if not hasattr(function, "python_function"):
-        return function, None
-    options = {
-        "input_signature": function.input_signature,
-        "reduce_retracing": function._reduce_retracing,
-        "autograph": function._autograph,
-        "jit_compile": function._jit_compile,
-    }
-    *owners, name = dotted.split(".")
-    owner = functools.reduce(getattr, owners, module)
-    unbound: Any = getattr(type(owner), name, None)
-    if hasattr(unbound, "python_function") and unbound is not function:
-        return MethodType(unbound.python_function, owner), options
-    return function.python_function, options

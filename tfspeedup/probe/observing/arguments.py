@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+
+def named_arguments(
+    signature: inspect.Signature, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    arguments = dict(signature.bind(*args, **kwargs).arguments)
+    for name, parameter in signature.parameters.items():
+        if parameter.kind == parameter.VAR_KEYWORD:  # the caller knows them by their own names
+            arguments.update(arguments.pop(name, {}))
+    return arguments
 
 
 class ArgumentLog:
@@ -33,6 +44,12 @@ class ArgumentLog:
                 )
         elif isinstance(value, tf.distribute.DistributedValues):
             yield from self._walk(f"{path}.values", value.values)
+        elif isinstance(value, tf.experimental.ExtensionType):
+            for field in value._tf_extension_type_fields():
+                yield from self._walk(f"{path}.{field.name}", getattr(value, field.name))
+        elif hasattr(type(value), "__attrs_attrs__"):
+            for field in value.__attrs_attrs__:
+                yield from self._walk(f"{path}.{field.name}", getattr(value, field.name))
         else:
             yield path, self._properties(value)
 
@@ -40,12 +57,13 @@ class ArgumentLog:
         if value is None or isinstance(value, (bool, enum.Enum)):
             return {"flag": repr(value)}
         if isinstance(value, (np.ndarray, np.generic)) or tf.is_tensor(value):
-            return {"shape": str(tuple(value.shape)), "dtype": value.dtype.name}
+            shape = tuple(value.shape) if getattr(value.shape, "rank", 0) is not None else None
+            return {"shape": str(shape), "dtype": value.dtype.name}
         if isinstance(value, (int, float, complex)):
             return {"value": repr(value)}
         if isinstance(value, (str, bytes)):
             return {"value": reprlib.repr(value), "number": str(self._number(value))}
-        if isinstance(value, (tf.data.Dataset, tf.data.Iterator)):
+        if isinstance(value, (tf.data.Dataset, tf.data.Iterator, tf.experimental.Optional)):
             return {"shape": str(value.element_spec)}
         return {"identity": f"{type(value).__name__} #{self._number(value) + 1}"}
 

@@ -33,6 +33,8 @@ class TraceCounters:
 
     def __init__(self) -> None:
         self._depth = 0
+        self.new_functions: list[Any] | None = None
+        """Collects what is traced, while it is a list."""
         self.reset()
         wrap(_tracer(), "_create_concrete_function", self._trace)
         wrap(polymorphic_function.Function, "_initialize_uninitialized_variables", self._uncounted)
@@ -59,6 +61,8 @@ class TraceCounters:
         function = self._uncounted(original, *args, **kwargs)
         self.trace_s += time.perf_counter() - start
         self.traced.append(function.graph.name)
+        if self.new_functions is not None:
+            self.new_functions.append(function)
         self._last_function = function  # 2.12 takes a graph apart once its function is gone
         return function
 

@@ -1,45 +1,94 @@
-"""What `check` observes around each call: arguments, side effects and loops."""
+"""What `check` observes around each call: arguments, state, side effects, helpers and loops."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfspeedup.probe.loading.calls import Call, signature_of
 from tfspeedup.probe.loading.loaded import LoadedSubject
-from tfspeedup.probe.observing.arguments import ArgumentLog
+from tfspeedup.probe.observing.arguments import ArgumentLog, named_arguments
 from tfspeedup.probe.observing.effects import EffectLog
+from tfspeedup.probe.observing.inner_functions import InnerFunctionLog
 from tfspeedup.probe.observing.loops import unrolled_loops
-from tfspeedup.probe.observing.python_state import PythonState
+from tfspeedup.probe.observing.new_variables import NewVariableLog
+from tfspeedup.probe.observing.python_state import SUMMARY_SETTINGS, PythonState
+from tfspeedup.probe.observing.source import SourceThatRan
 from tfspeedup.probe.process.channel import Message
+
+MAX_VALUES = 3
 
 
 class Diagnostics:
-    def __init__(self, subject: LoadedSubject) -> None:
+    def __init__(self, subject: LoadedSubject, inner_cures: Mapping[str, Message]) -> None:
         step, folder = subject.case.step, subject.source_folder
         self._signature = signature_of(step)
         self._folder = folder
         self._arguments = ArgumentLog()
         self._state = PythonState(subject.module, step, folder)
         self._effects = EffectLog(subject.job["stdout"], folder)
+        self._inner = InnerFunctionLog(folder, subject.job["stderr"], inner_cures)
+        self._variables = NewVariableLog(folder)
+        self._effect_names: set[str] = set()
+        self._changes: dict[str, Message] = {}
+        self._settings: set[str] = set()
+        self._calls = 0
 
     @contextlib.contextmanager
     def watching(self, call: Call, outcome: Message) -> Iterator[None]:
         """Adds what it sees to the call's outcome."""
-        arguments = self._signature.bind(*call.args, **call.kwargs).arguments
-        for name, parameter in self._signature.parameters.items():
-            if parameter.kind == parameter.VAR_KEYWORD:  # the caller knows them by their own names
-                arguments.update(arguments.pop(name, {}))
+        arguments = named_arguments(self._signature, *call)
         described = self._arguments.describe(arguments)
-        changed_between = self._state.changes(arguments)
-        with self._effects.recording() as effects:
+        changed_between = {
+            path: kind
+            for path, kind in self._state.changes(arguments).items()
+            # A graph takes new arguments. It misses only a change inside the same object.
+            if re.split(r"[.\[]", path)[0] not in arguments or "." in path
+        }
+        self._note(changed_between, self._calls, by_caller=True)
+        making, inner = self._variables.recording(), self._inner.recording(self._calls)
+        with making as made, inner, self._effects.recording() as effects:
             yield
+        changed = {p: k for p, k in self._state.changes(arguments).items() if k != "setting"}
+        if self._calls:  # the first call may set things up
+            self._note(changed, self._calls, by_caller=False)
+        self._calls += 1
+        self._effect_names.update(changed, effects)
         outcome.update(
             arguments=described,
             changed_between=changed_between,
-            effects={**self._state.changes(arguments), **effects},
+            effects={**changed, **effects},
+            new_variables=made,
         )
 
+    def _note(self, changes: Mapping[str, str], call: int, by_caller: bool) -> None:
+        for path, kind in changes.items():
+            if kind == "setting":
+                self._settings.add(path)
+            if kind != "random":
+                new = {"name": path, "first_change": call, "by_caller": by_caller, "values": []}
+                change = self._changes.setdefault(path, new)
+                values = dict.fromkeys([*change["values"], *self._state.values(path)])
+                change["values"] = list(values)[:MAX_VALUES]
+
     def report(self, graph: Any) -> Message:
-        return {"unrolled_loops": unrolled_loops(graph, self._folder) if graph else []}
+        source = SourceThatRan(self._effects.entered, self._folder)
+
+        def line_that_reads(path: str) -> str | None:
+            if path in SUMMARY_SETTINGS:
+                return source.line_that_names("summary")
+            if path == "os.environ":
+                return source.line_that_names("environ") or source.line_that_names("getenv")
+            return source.line_that_reads(path, path in self._settings)
+
+        reads = [{**change, "line": line_that_reads(p)} for p, change in self._changes.items()]
+        lines = {name: source.line_of_effect(name) for name in self._effect_names}
+        return {
+            "effect_lines": {name: line for name, line in lines.items() if line},
+            "unrolled_loops": unrolled_loops(graph, self._folder) if graph else [],
+            "functions": self._inner.report(),
+            "state_reads": [read for read in reads if read["line"]],
+            "clues": list(source.clues(self._effects.array_writes)),
+        }

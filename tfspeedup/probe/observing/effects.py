@@ -8,12 +8,14 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from types import CodeType
 from typing import Any, Callable
 
 from tfspeedup.probe.observing.counters import wrap
-from tfspeedup.probe.process.failures import is_own_source
+from tfspeedup.probe.process.failures import is_own_source, own_place
 
 CLOCKS = {"time", "time_ns", "perf_counter", "monotonic", "now", "utcnow", "urandom"}
+ARRAY_WRITES = {"write", "unstack", "scatter", "split"}
 
 
 class EffectLog:
@@ -21,6 +23,10 @@ class EffectLog:
         self._stdout = Path(stdout)
         self._folder = folder
         self._effects: dict[str, str] | None = None
+        self.entered: set[CodeType] = set()
+        """Every Python function that ran while it was recording."""
+        self.array_writes: set[tuple[str, int]] = set()
+        """The subject's lines that wrote to a TensorArray."""
         wrap(logging.Logger, "handle", self._log)
         sys.addaudithook(self._audit)
 
@@ -60,6 +66,12 @@ class EffectLog:
                 self._note(f"writing to {Path(arguments[0]).name}", "output")
 
     def _profile(self, frame: Any, event: str, function: Any) -> None:
+        if event == "call":
+            code = frame.f_code
+            self.entered.add(code)
+            is_write = code.co_name in ARRAY_WRITES and "tensor_array_ops" in code.co_filename
+            if is_write and (place := own_place(frame, self._folder)):
+                self.array_writes.add(place)
         if event != "c_call":
             return
         name = function.__name__

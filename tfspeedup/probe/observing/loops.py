@@ -8,6 +8,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from tfspeedup.probe.observing.source import parsed
 from tfspeedup.probe.process.channel import Message
 from tfspeedup.probe.process.failures import is_own_source, source_line
 
@@ -16,12 +17,11 @@ LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.S
 
 
 def unrolled_loops(graph: Any, folder: Path) -> list[Message]:
-    is_own = functools.cache(lambda filename: is_own_source(filename, folder))
     # Ops of one type made from one stack are copies of each other.
     copies: dict[Any, collections.Counter[Any]] = collections.defaultdict(collections.Counter)
     for op in graph.get_operations():
         stack = tuple((frame.filename, frame.lineno) for frame in op.traceback or ())
-        own = [place for place in stack if is_own(place[0])]
+        own = [place for place in stack if is_own_source(place[0], folder)]
         loops = [(file, line) for file, lineno in own for line in _loops_around(file, lineno)]
         if loops:
             copies[loops[-1]][stack, op.type] += 1
@@ -45,6 +45,6 @@ def _loops_around(filename: str, line: int) -> list[int]:
     """The first lines of the loops that hold this line, outermost first."""
     return sorted(
         node.lineno
-        for node in ast.walk(ast.parse(Path(filename).read_bytes()))
+        for node in ast.walk(parsed(filename))
         if isinstance(node, LOOPS) and node.lineno <= line <= (node.end_lineno or 0)
     )

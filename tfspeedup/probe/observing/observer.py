@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import re
+import time
 from pathlib import Path
 from typing import Any
 
+from tfspeedup.probe.loading import seeds
 from tfspeedup.probe.loading.calls import MAX_CALLS, Call
 from tfspeedup.probe.loading.loaded import LoadedSubject
-from tfspeedup.probe.loading.seeds import StepRandomness
-from tfspeedup.probe.observing.counters import count_python_calls, op_types
+from tfspeedup.probe.observing.counters import count_python_calls
 from tfspeedup.probe.observing.diagnostics import Diagnostics
+from tfspeedup.probe.observing.draws import SameDraws
 from tfspeedup.probe.observing.footprint import FootprintLog
+from tfspeedup.probe.observing.graphs import GraphLog
+from tfspeedup.probe.observing.growth import measure_growth
+from tfspeedup.probe.observing.nudges import Nudger
 from tfspeedup.probe.observing.snapshot import (
     Snapshot,
     VariableRegistry,
     is_eager_tensor,
     result_leaves,
 )
+from tfspeedup.probe.observing.summaries import SummaryLog
 from tfspeedup.probe.observing.xla_log import XlaLog
 from tfspeedup.probe.process.channel import Message
 from tfspeedup.probe.process.failures import describe_failure
-
-RANDOM_OP = re.compile(r"Random|Multinomial|TruncatedNormal|Sampler|SampleDistorted")
 
 
 class Observer:
@@ -33,17 +36,38 @@ class Observer:
         self._subject = subject
         self._registry = VariableRegistry()
         self._footprint = FootprintLog()
+        self._summaries = SummaryLog()
         self._callable: Any = None
         self._tensors: list[Any] = []
 
-    def observe(self, limit: int, diagnose: bool, seed_offset: int, arrays: str | None) -> Message:
-        """`arrays` is the folder for the values of results and variables."""
+    def observe(
+        self,
+        limit: int,
+        diagnose: bool,
+        arrays: str | None,
+        seed_offset: int = 0,
+        same_draws: bool = False,
+        nudge: float = 0.0,
+        inner_cures: dict[str, Message] | None = None,
+        warm: bool = True,
+    ) -> Message:
+        """`arrays` is the folder for the values of results and variables. The rest vary the run:
+
+        seed_offset  changes what TensorFlow's random ops draw
+        same_draws   makes them draw the same numbers in every mode
+        nudge        moves float arguments and weights by up to this share, before each call
+        inner_cures  applies remedies to the tf.functions that it calls
+        warm         goes on past the calls, to count what a warm call does and to look for leaks
+        """
         subject = self._subject
         self._prepared = subject.prepare()
         self._xla_log = XlaLog(subject.job["stderr"])
-        self._randomness = StepRandomness(seed_offset)
+        self._randomness = seeds.StepRandomness(seed_offset)
+        self._draws = SameDraws(subject.source_folder, seed_offset) if same_draws else None
+        self._graphs = GraphLog(subject.counters)
+        self._nudger = Nudger(nudge) if nudge else None
         self._snapshot = Snapshot(Path(arrays or subject.job["scratch"]))
-        diagnostics = Diagnostics(subject) if diagnose else None
+        diagnostics = Diagnostics(subject, inner_cures or {}) if diagnose else None
         subject.counters.reset()
         calls = iter(self._prepared.calls)
         outcomes: list[Message] = []
@@ -55,9 +79,10 @@ class Observer:
             outcomes.append(self._outcome(call, diagnostics))
             if "failure" not in outcomes[-1]:
                 made.append(call)
-        variables = self._registry.alive()
+        variables = self._variables()
         reply: Message = {
             "calls": outcomes,
+            "more_calls": len(outcomes) >= MAX_CALLS - 1 and subject.calls.has_unread(),
             "variables": [
                 {"name": v.name.removesuffix(":0"), **self._snapshot.add(v.read_value())}
                 for v in variables
@@ -65,21 +90,39 @@ class Observer:
             "pfor_fallbacks": sorted(subject.counters.pfor_fallbacks),
             "signature": self._prepared.signature,
             "tf32": subject.device.uses_tf32(),
+            "user_seed": seeds.is_seeded_by_subject(),
         }
+        if diagnostics:
+            reply.update(diagnostics.report(subject.counters.last_graph if made else None))
+        if self._draws:
+            clues = [{"kind": kind, "line": line} for kind, line in self._draws.clues.items()]
+            reply["clues"] = [*reply.get("clues", []), *clues]
         if made:
             subject.device.verify(self._tensors, variables)
-            reply.update(self._graph_facts())
-            if diagnostics:
-                reply.update(diagnostics.report(subject.counters.last_graph))
+            reply.update(self._graphs.report(self._draws))
+        if made and warm:
             reply.update(self._steady_counts(next(calls, made[0])))
+            if diagnose:
+                reply["growth"] = self._growth(made, fresh=reply["more_calls"])
         return {**reply, "footprint": self._footprint.report()}
+
+    def _variables(self) -> list[Any]:
+        ours = {id(variable.handle) for variable in self._draws.variables} if self._draws else ()
+        return [variable for variable in self._registry.alive() if id(variable.handle) not in ours]
 
     def _outcome(self, call: Call, diagnostics: Diagnostics | None) -> Message:
         traced = self._subject.counters.traced
         earlier = len(traced)
         outcome: Message = {}
         result = None
-        with diagnostics.watching(call, outcome) if diagnostics else contextlib.nullcontext():
+        if self._nudger:
+            self._nudger.weights(self._variables())
+            call = self._nudger.call(call)
+        if self._draws:
+            self._draws.begin_call()
+        self._summaries.new_values()  # the caller's own
+        watching = diagnostics.watching(call, outcome) if diagnostics else contextlib.nullcontext()
+        with self._graphs.recording(), watching:
             try:
                 with self._randomness.active():
                     if self._callable is None:
@@ -88,24 +131,15 @@ class Observer:
             except Exception as error:
                 outcome["failure"] = describe_failure(error, self._subject.source_folder)
         outcome.update(traced=traced[earlier:], xla_compiles=self._xla_log.new_compiles())
+        if self._draws:
+            outcome.update(self._draws.end_call())
         if "failure" not in outcome:
             with self._randomness.active():  # reading a dataset may draw numbers
                 found = dict(result_leaves(result))
             self._tensors = [leaf for leaf in found.values() if is_eager_tensor(leaf)]
-            outcome["result"] = {path: self._snapshot.add(leaf) for path, leaf in found.items()}
+            for name, values in (("result", found), ("summaries", self._summaries.new_values())):
+                outcome[name] = {path: self._snapshot.add(leaf) for path, leaf in values.items()}
         return outcome
-
-    def _graph_facts(self) -> Message:
-        graph = self._subject.counters.last_graph
-        if graph is None:
-            return {}
-        ops = list(op_types(graph))
-        return {
-            "graph_nodes": len(ops),
-            "random_ops": any(RANDOM_OP.search(op) for op in ops),
-            "constant": not graph.inputs
-            and not any(op._is_stateful for op in graph.get_operations()),
-        }
 
     def _steady_counts(self, call: Call) -> Message:
         """What one more call does, now that all is set up."""
@@ -120,3 +154,19 @@ class Observer:
             "decorated_calls": decorated,
             "graphs_per_call": len(traced) - earlier,
         }
+
+    def _growth(self, made: list[Call], fresh: bool) -> Message | None:
+        subject = self._subject
+        seeds.release_tensorflow_seed()
+        self._summaries.stop()
+        # A remedy has rewritten only the calls that were read.
+        fresh = fresh and self._prepared.calls is subject.calls
+        calls = itertools.chain(subject.calls.further() if fresh else (), itertools.cycle(made))
+        began = time.perf_counter()
+        try:
+            args, kwargs = next(calls)
+            self._callable(*args, **kwargs)
+        except Exception:
+            return None
+        call_s = time.perf_counter() - began
+        return measure_growth(self._callable, calls, call_s, subject.device.synchronise)

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import collections
+import functools
 import io
 import itertools
+import os
 import queue
 import random
 import sys
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, Callable
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.ops import summary_ops_v2
 
 from tfspeedup.probe.process.failures import is_own_source
 
 MAX_DEPTH = 6
 MAX_ITEMS = 50
+MAX_SHOWN = 24
+SUMMARY_WRITER = "the default summary writer"
+SUMMARY_STEP = "the default summary step"
+SUMMARY_CONDITION = "the condition of tf.summary.record_if"
+SUMMARY_SETTINGS = (SUMMARY_WRITER, SUMMARY_STEP, SUMMARY_CONDITION)
 PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic)
 CONTAINERS = (list, tuple, set, collections.deque)
 
@@ -31,16 +39,21 @@ class PythonState:
         self._step = step
         self._folder = folder
         self._before: dict[str, tuple[str, Any]] = {}
+        self._earlier = self._before
         self._kept: list[Any] = []
 
     def changes(self, arguments: Mapping[str, Any]) -> dict[str, str]:
-        """What changed since the last look: "state" or "random", by the path that reaches it."""
+        """What changed since the last look, by the path that reaches it.
+
+        Each is "state", "random", or "setting" for what belongs to TensorFlow or Keras.
+        """
         # Holding the last look's objects keeps their ids from being reused.
         previous, self._kept = self._kept, []
         self._now: dict[str, tuple[str, Any]] = {
             "random.*": ("random", hash(random.getstate())),
             "np.random.*": ("random", _digest(np.random.get_state(legacy=False))),
         }
+        self._now.update((name, ("setting", mark)) for name, mark in _settings().items())
         self._seen = {id(self._module)}
         self._visit_attributes("", self._module, 0)
         self._visit(getattr(self._step, "__name__", "function"), self._step, 0)
@@ -51,7 +64,7 @@ class PythonState:
             for path, (kind, mark) in self._now.items()
             if self._before and self._before.get(path) != (kind, mark)
         }
-        self._before = self._now
+        self._earlier, self._before = self._before, self._now
         del previous
         # A changed container speaks for all that is in it.
         return {
@@ -59,6 +72,11 @@ class PythonState:
             for path, kind in changed.items()
             if not any(path.startswith((f"{other}[", f"{other}.")) for other in changed)
         }
+
+    def values(self, path: str) -> list[str]:
+        """Before and after the last look, where they are short and plain."""
+        marks = [look[path][1] for look in (self._earlier, self._before) if path in look]
+        return [mark for mark in marks if isinstance(mark, str) and len(mark) <= MAX_SHOWN]
 
     def _visit(self, path: str, value: Any, depth: int) -> None:
         if isinstance(value, PLAIN):
@@ -88,6 +106,26 @@ class PythonState:
             self._visit_function(path, value, depth)
         elif self._is_own(value):
             self._visit_attributes(f"{path}.", value, depth + 1)
+        elif isinstance(value, functools.partial):
+            self._visit(path + ".func", value.func, depth)
+            self._visit(path + ".args", value.args, depth)
+            self._visit(path + ".keywords", value.keywords, depth)
+        elif hasattr(type(value), "python_function"):
+            self._visit(f"{path}.python_function", value.python_function, depth)
+        if _is_keras(value):
+            self._visit_settings(path, value, depth)
+
+    def _visit_settings(self, path: str, owner: Any, depth: int) -> None:
+        """The flags and rates of a layer or an optimizer, and of the layers in it."""
+        settings = {} if self._is_own(owner) else dict(vars(owner))
+        settings["trainable"] = getattr(owner, "trainable", None)
+        for name, value in settings.items():
+            if isinstance(value, PLAIN) and not name.startswith("_"):
+                self._now[f"{path}.{name}"] = ("setting", repr(value))
+        if isinstance(owner, tf.keras.Model):
+            for index, layer in enumerate(owner.layers):
+                if id(layer) not in self._seen:
+                    self._visit(f"{path}.layers[{index}]", layer, depth + 1)
 
     def _visit_function(self, path: str, function: FunctionType, depth: int) -> None:
         if not is_own_source(function.__code__.co_filename, self._folder):
@@ -116,6 +154,27 @@ class PythonState:
         return is_record or (module is not None and self._is_own(module))
 
 
+def _is_keras(value: Any) -> bool:
+    return isinstance(
+        value, (tf.keras.layers.Layer, tf.keras.optimizers.Optimizer, tf.keras.losses.Loss)
+    )
+
+
+def _settings() -> dict[str, Any]:
+    """Python-side state of the libraries, which a trace reads once."""
+    summaries = summary_ops_v2._summary_state
+
+    def mark(value: Any) -> Any:
+        return repr(value) if isinstance(value, PLAIN) else id(value)
+
+    return {
+        SUMMARY_WRITER: id(summaries.writer),
+        SUMMARY_STEP: mark(summaries.step),
+        SUMMARY_CONDITION: mark(summaries.is_recording),
+        "os.environ": hash(tuple(os.environ.items())),
+    }
+
+
 def _digest(state: Any) -> int:
     flat = tf.nest.flatten(state)
     return hash(tuple(item.tobytes() if isinstance(item, np.ndarray) else item for item in flat))
@@ -136,6 +195,9 @@ def _opaque_state(value: Any) -> Any:
     if isinstance(value, io.IOBase):
         usable = not value.closed and value.seekable() and value.writable()
         return value.tell() if usable and getattr(value, "name", "") != "<stderr>" else None
+    if isinstance(value, GeneratorType) and value.gi_frame:
+        held = value.gi_frame.f_locals.values()
+        return value.gi_frame.f_lasti, [v if isinstance(v, PLAIN) else id(v) for v in held]
     if isinstance(value, queue.Queue):
         return value.qsize()
     if isinstance(value, itertools.count):

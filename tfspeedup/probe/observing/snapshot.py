@@ -69,6 +69,14 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {"": str(value)}
     if is_eager_tensor(value) or isinstance(value, (*PLAIN, Iterator)):
         return None
+    if isinstance(value, tf.RaggedTensor):
+        return {".values": value.values, ".row_splits": value.row_splits}
+    if isinstance(value, tf.SparseTensor):
+        return {f".{name}": getattr(value, name) for name in ("indices", "values", "dense_shape")}
+    if isinstance(value, tf.experimental.Optional):
+        return {".get_value()": value.get_value() if value.has_value() else None}
+    if isinstance(value, tf.experimental.ExtensionType):
+        return {f".{f.name}": getattr(value, f.name) for f in value._tf_extension_type_fields()}
     if isinstance(value, tf.__internal__.CompositeTensor):
         return {"": tf.nest.flatten(value, expand_composites=True)}
     if hasattr(value, "__array__"):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import re
 import traceback
 from pathlib import Path
+from types import FrameType
 
 from tfspeedup.errors import readable
 from tfspeedup.probe.process.channel import Message
@@ -24,6 +26,10 @@ class BadTarget(Exception):
     """The user's file, function or inputs cannot be used. The message says why."""
 
 
+class BadInputs(Exception):
+    """What gives the calls has raised. That error is the cause of this one."""
+
+
 class Skip(Exception):
     """This case cannot run with this install or device. The message says why."""
 
@@ -32,6 +38,7 @@ class Misplaced(Exception):
     """The work did not run on the device that was asked for."""
 
 
+@functools.cache
 def is_own_source(filename: str, folder: Path) -> bool:
     """Whether a file is the code under test, rather than a library."""
     path = Path(filename)
@@ -43,11 +50,22 @@ def is_own_source(filename: str, folder: Path) -> bool:
     )
 
 
+def own_place(frame: FrameType | None, folder: Path) -> tuple[str, int] | None:
+    """The file and line of the innermost frame that is in the code under test."""
+    while frame and not is_own_source(frame.f_code.co_filename, folder):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
 def source_line(filename: str, line: int) -> str:
     return readable(f"{Path(filename).name}:{line}: {linecache.getline(filename, line).strip()}")
 
 
 def describe_failure(error: BaseException, folder: Path) -> Message:
+    if isinstance(error, BadInputs) and error.__cause__:
+        found = describe_failure(error.__cause__, folder)
+        where = f"\n  at {found['line']}" if found.get("line") else ""
+        return {"kind": "bad-target", "reason": f"{error} raised {found['reason']}{where}"}
     kinds: dict[type, str] = {BadTarget: "bad-target", Skip: "skip", Misplaced: "misplaced"}
     if type(error) in kinds:
         return {"kind": kinds[type(error)], "reason": readable(str(error))}

@@ -1,0 +1,69 @@
+"""Words what keeps growing while a function is called."""
+
+from collections.abc import Iterator, Mapping
+
+from tfspeedup.advice.findings import Finding, counted
+from tfspeedup.observations import Observation
+from tfspeedup.stats import units
+
+# What TensorFlow keeps of an eager random op under a global seed is a few kilobytes.
+SEEDED_OP_BYTES = 50_000
+
+
+def leak_findings(seen: Mapping[str, Observation]) -> Iterator[Finding]:
+    for mode, observation in seen.items():
+        growth = observation.growth
+        is_repeat = mode == "xla" and _grows(seen["graph"])
+        if (
+            not (growth and _grows(observation))
+            or is_repeat
+            or (mode == "eager" and keeps_seeded_kernels(seen))
+        ):
+            continue
+        counts = {"graph": growth.graphs, "registered function": growth.functions}
+        kept = [counted(round(number, 1), noun) for noun, number in counts.items() if number]
+        what = " and ".join([units.size(growth.bytes), *kept])
+        cause, remedy, line = _cause(observation)
+        message = (
+            f"{'Undecorated' if mode == 'eager' else 'Once warm'}, each call leaves {what} behind, "
+            f"with no sign of levelling off in {growth.calls} calls. {cause}"
+        )
+        message = message.strip() + (f"\nAt {line}" if line else "")
+        yield Finding("leak", mode, message, remedy, line=line, bytes_per_call=round(growth.bytes))
+
+
+def keeps_seeded_kernels(seen: Mapping[str, Observation]) -> bool:
+    """Under a global seed, each eager random op builds a kernel that TensorFlow never frees."""
+    eager, graph = seen["eager"], seen["graph"]
+    growth = eager.growth
+    is_small = growth and 0 < growth.bytes < SEEDED_OP_BYTES and not growth.graphs
+    return bool(is_small and eager.user_seed and graph.random_ops and not _grows(graph))
+
+
+def _grows(seen: Observation) -> bool:
+    return bool(seen.growth and (seen.growth.bytes or seen.growth.graphs or seen.growth.functions))
+
+
+def _cause(seen: Observation) -> tuple[str, str, str | None]:
+    assert seen.growth
+    later = seen.calls[1:]
+    always = [
+        name
+        for name, kind in (later[-1].effects if later else {}).items()
+        if kind == "state" and all(name in call.effects for call in later)
+    ]
+    made = later[-1].new_variables if later else {}
+    if seen.growth.graphs or seen.growth.functions:
+        remedy = (
+            "Every trace is kept. Create tf.functions, models and datasets once, outside the "
+            "function, and stop any retracing."
+        )
+        return "", remedy, next(iter(made.values()), None)
+    if always:
+        names = " and ".join(f"`{name}`" for name in always[:3])
+        remedy = "Keep less there: a bounded deque, or numbers in place of tensors and tapes."
+        return f"It changes {names} on every call.", remedy, seen.effect_lines.get(always[0])
+    if made:
+        remedy = "Create layers, models and variables once, outside the function."
+        return "It makes new variables on every call.", remedy, next(iter(made.values()))
+    return "", "Look for a list, a cache or a table that each call adds to.", None
