@@ -100,7 +100,7 @@ class StateRead(Model):
 class Clue(Model):
     """A line that ran, and that is known to act differently in a graph."""
 
-    kind: Literal["dropped-write", "asks-mode", "catches", "op-seed", "set-seed"]
+    kind: Literal["dropped-write", "asks-mode", "catches", "py-function", "op-seed", "set-seed"]
     line: str
 
 

@@ -11,15 +11,18 @@ import ast
 import json
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tfspeedup.advice.findings import Advice, Finding
-from tfspeedup.commands.check import check_in, check_settings
+from tfspeedup.advice.verdict import COSTS
+from tfspeedup.commands.check import Examination, check_settings, time_modes
+from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
-from tfspeedup.engine.session import Settings, open_session
+from tfspeedup.engine.session import Session, Settings, open_session
 from tfspeedup.errors import InputError
 from tfspeedup.report.advice import print_advice
 from tfspeedup.report.terminal import make_console
@@ -69,21 +72,33 @@ def _neutral_copy(path: Path, folder: Path) -> Path:
     return folder / "program.py"
 
 
+def _advice(session: Session, program: Path, untimed: bool) -> Advice:
+    began, subject = time.monotonic(), function_subject(f"{program}:step")
+    measurement = Measurement.new(session, subject, [tensorflow()], "score", "check")
+    examination = Examination(measurement, Progress())
+    # No time changes the verdict on a faulty graph.
+    is_faulty = any(
+        f.mode == "graph" and f.kind not in COSTS for f in examination.advice().findings
+    )
+    if not (untimed or is_faulty):
+        time_modes(measurement, examination, Progress(), began)
+    return examination.advice()
+
+
 def score(
     folder: Path, untimed: bool, only: Sequence[str] = (), show: bool = False
 ) -> dict[str, list[str]]:
     """The misses on each program. All share one imported TensorFlow."""
     answers = json.loads((folder / "expected.json").read_bytes())
     settings = replace(check_settings(Settings(timeout_s=60)), rounds_per_parent=sys.maxsize)
-    found, environment = {}, tensorflow()
+    found = {}
     with open_session(settings, print) as session:
         for name in only or answers:
             advice = None
             with tempfile.TemporaryDirectory() as copy:
                 program = _neutral_copy(folder / f"{name}.py", Path(copy))
                 try:
-                    subject = function_subject(f"{program}:step")
-                    advice = check_in(session, subject, environment, Progress(), untimed)
+                    advice = _advice(session, program, untimed)
                     found[name] = list(misses(advice, answers[name], untimed))
                 except InputError as error:
                     found[name] = [f"wrong verdict: refused, {error}"]

@@ -80,5 +80,5 @@ def _leaks(record: Record, seen: Mapping[str, Observation]) -> Iterator[str]:
     if (growth := seen["eager"].growth) and keeps_seeded_kernels(seen):
         yield (
             f"eager leaks as small as the {units.size(growth.bytes)} per call that it grows by: "
-            "TensorFlow keeps that much for random ops under a global seed, unless they are decorated"
+            "TensorFlow keeps that much for undecorated random ops under a global seed"
         )

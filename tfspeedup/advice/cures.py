@@ -96,7 +96,7 @@ CURES = (
         r"as a Python `?bool",
         "AutoGraph converts plain if, while and for statements in functions whose source it can "
         "read. It does not convert comprehensions, generators, constructors, properties, `in`, or "
-        "a library's code. Use a plain statement, or tf.cond, tf.where, tf.reduce_any or tf.maximum.",
+        "a library's code. Use a plain statement, or tf.cond, tf.where or tf.reduce_any.",
     ),
     Cure(
         ESCAPED_TENSOR,
@@ -149,8 +149,8 @@ CURES = (
         "tf.numpy_function and tf.squeeze. Declare it with tf.ensure_shape or set_shape.",
     ),
     Cure(
-        r"NoneType|None values not supported|partially known TensorShape|\bNone\b.* to a? ?[Tt]ensor|"
-        r"len is not well defined|Cannot infer (argument `)?num",
+        r"NoneType|None values not supported|partially known TensorShape|"
+        r"\bNone\b.* to a? ?[Tt]ensor|len is not well defined|Cannot infer (argument `)?num",
         "In a graph, x.shape holds None for a size that is known only at run time. Read it with "
         "tf.shape(x).",
     ),
@@ -187,7 +187,7 @@ CURES = (
         r"does not match type|expected to be a \w+ tensor|must have the same dtype|"
         r"conversion requested dtype",
         "tf.function turns a NumPy argument into a tensor of the array's own dtype, often float64 "
-        "or int64, where an eager op would convert it to fit. Use tf.cast, or astype in the caller.",
+        "or int64, where an eager op would convert it. Use tf.cast, or astype in the caller.",
     ),
     Cure(
         r"No gradient defined|No gradients provided|gradient registry has no entry",
@@ -200,7 +200,7 @@ CURES = (
         "only the function that calls strategy.run, and apply gradients outside such blocks.",
     ),
     Cure(
-        r"Tried to (modify|write|read)|TensorArray.*(size|index)|element_shape|uninitialized tensors",
+        r"Tried to (modify|write|read)|TensorArray.*(size|index)|element_shape|uninitialized",
         "A graph's TensorArray is stricter. Keep what write() returns, and give it an "
         "element_shape and a size that is large enough, or dynamic_size=True.",
     ),

@@ -14,7 +14,7 @@ FALLBACKS = {
     "xla": "Leave out jit_compile=True, or compile only the part that XLA supports.",
 }
 EVERY_CALL = {
-    "optimizer": "Create the optimizer once, outside the function. A new one also forgets its state.",
+    "optimizer": "Create the optimizer once, outside the function. A new one forgets its state.",
     "metric": "Create the metric once, outside the function, and call reset_state() to clear it.",
     "layer": "Create variables, layers and models once, outside the function or in __init__. A new "
     "layer also has new weights.",
@@ -22,8 +22,8 @@ EVERY_CALL = {
     "value that lasts for one call can be a plain tensor.",
 }
 LATE = {
-    "optimizer": "Before the first call, run optimizer.build(variables) for every optimizer. Or give "
-    "each its own tf.function.",
+    "optimizer": "Before the first call, run optimizer.build(variables) for every optimizer. "
+    "Or give each its own tf.function.",
     "metric": "Before the first call, create every metric and update it once to build it.",
     "layer": "Before the first call, build every layer and model, with build(shape) or by calling "
     "it once. Or give each its own tf.function.",

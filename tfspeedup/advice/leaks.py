@@ -23,7 +23,7 @@ def leak_findings(seen: Mapping[str, Observation]) -> Iterator[Finding]:
         counts = {"graph": growth.graphs, "registered function": growth.functions}
         kept = [counted(round(number, 1), noun) for noun, number in counts.items() if number]
         what = " and ".join([units.size(growth.bytes), *kept])
-        cause, remedy, line = _cause(observation)
+        cause, remedy, line = _cause(observation, mode == "eager")
         message = (
             f"{'Undecorated' if mode == 'eager' else 'Once warm'}, each call leaves {what} behind, "
             f"with no sign of levelling off in {growth.calls} calls. {cause}"
@@ -44,7 +44,7 @@ def _grows(seen: Observation) -> bool:
     return bool(seen.growth and (seen.growth.bytes or seen.growth.graphs or seen.growth.functions))
 
 
-def _cause(seen: Observation) -> tuple[str, str, str | None]:
+def _cause(seen: Observation, is_eager: bool) -> tuple[str, str, str | None]:
     assert seen.growth
     later = seen.calls[1:]
     always = [
@@ -63,6 +63,9 @@ def _cause(seen: Observation) -> tuple[str, str, str | None]:
         names = " and ".join(f"`{name}`" for name in always[:3])
         remedy = "Keep less there: a bounded deque, or numbers in place of tensors and tapes."
         return f"It changes {names} on every call.", remedy, seen.effect_lines.get(always[0])
+    if is_eager and (line := seen.clue("py-function")):
+        remedy = "Decorate the function, or call the Python function directly when it runs eagerly."
+        return "Called eagerly, tf.py_function keeps a tape of every call.", remedy, line
     if made:
         remedy = "Create layers, models and variables once, outside the function."
         return "It makes new variables on every call.", remedy, next(iter(made.values()))

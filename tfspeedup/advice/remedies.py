@@ -24,8 +24,8 @@ UNTRIED = {
     "shape": "pad to a few fixed shapes, or read sizes with tf.shape(x) rather than x.shape",
     "dtype": "cast it to one dtype before the call",
     "length": "stack or pad its items into one tensor",
-    "identity": "pass the tensors that it holds, or a tuple or dict of them. Define a function or a "
-    "layer once, and pass the same one",
+    "identity": "pass the tensors that it holds, or a tuple or dict of them. Define a function or "
+    "a layer once, and pass the same one",
     "type": "convert it to a tensor of one dtype before the call",
 }
 

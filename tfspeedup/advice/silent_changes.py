@@ -141,7 +141,7 @@ def _at(line: str | None, kind: str, message: str, remedy: str) -> Finding:
 def _frozen_state(read: StateRead) -> tuple[str | None, str, str]:
     name = read.name if " " in read.name.partition("[")[0] else f"`{read.name}`"
     values = f" ({', '.join(read.values)}, ...)" if len(read.values) > 1 else ""
-    general = f"Make {name} a tf.Variable and change it with assign(), or pass it in as a tensor argument."
+    general = f"Make {name} a tf.Variable and change it with assign(), or pass it in as a tensor."
     remedy = next((r for end, r in STATE_REMEDIES.items() if read.name.endswith(end)), general)
     return read.line, f"A graph reads {name} once, while tracing, but it changes{values}.", remedy
 

@@ -60,4 +60,6 @@ def decide(
     )
     if best != baseline or (is_settled and best in candidates):
         return VERDICT_OF[best]
-    return "fix-first" if current in faulty else "unsure"
+    # An eager leak that a graph does not have is TensorFlow's, and not the user's to fix.
+    to_fix = [f for f in findings if f.mode == current and (f.kind, f.mode) != ("leak", "eager")]
+    return "fix-first" if any(finding.kind not in COSTS for finding in to_fix) else "unsure"

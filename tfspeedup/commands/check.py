@@ -8,7 +8,7 @@ from tfspeedup.advice.verdict import WORTHWHILE
 from tfspeedup.commands.examination import Examination as Examination
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
-from tfspeedup.engine.session import Session, Settings, open_session
+from tfspeedup.engine.session import Settings, open_session
 from tfspeedup.engine.timing.scheduler import time_rounds
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
@@ -18,7 +18,7 @@ from tfspeedup.store import new_run_id
 from tfspeedup.subjects.subject import Subject
 
 ROUNDS_PER_PARENT = 2
-# Workers of one parent share a bias, so every verdict rests on two parents, and a close one on three.
+# Workers of one parent share a bias, so a verdict rests on two parents, and a close one on three.
 MIN_ROUNDS = ROUNDS_PER_PARENT + 1
 CLOSE_ROUNDS = 2 * ROUNDS_PER_PARENT + 1
 MAX_ROUNDS = 12
@@ -42,26 +42,22 @@ def check_subject(
     if program_calls is not None and (untimed or program_calls < 1):
         raise InputError("--calls judges the time of 1 or more calls, so it cannot be --untimed.")
     with open_session(check_settings(settings), progress.notify) as session:
-        return check_in(session, subject, environment, progress, untimed, program_calls)
+        began = time.monotonic()
+        progress.plan(len(DEFAULT_MODES) * (1 if untimed else 1 + MIN_ROUNDS))
+        measurement = Measurement.new(session, subject, [environment], new_run_id(), "check")
+        examination = Examination(measurement, progress, program_calls)
+        if not untimed:
+            time_modes(measurement, examination, progress, began)
+    return examination.advice()
 
 
 def check_settings(settings: Settings) -> Settings:
     return replace(settings, span_s=0, turns_budget_s=0.2, rounds_per_parent=ROUNDS_PER_PARENT)
 
 
-def check_in(
-    session: Session,
-    subject: Subject,
-    environment: Environment,
-    progress: Progress,
-    untimed: bool = False,
-    program_calls: int | None = None,
-) -> Advice:
-    began = time.monotonic()
-    progress.plan(len(DEFAULT_MODES) * (1 if untimed else 1 + MIN_ROUNDS))
-    measurement = Measurement.new(session, subject, [environment], new_run_id(), "check")
-    examination = Examination(measurement, progress, program_calls)
-
+def time_modes(
+    measurement: Measurement, examination: Examination, progress: Progress, began: float
+) -> None:
     def wanted(record: Record) -> list[Arm]:
         if record.rounds >= MIN_ROUNDS:
             advice = examination.advice()
@@ -74,6 +70,4 @@ def check_in(
                 return []
         return [arm for arm in record.arms if arm.is_timed]
 
-    if not untimed:
-        time_rounds([measurement], wanted, progress)
-    return examination.advice()
+    time_rounds([measurement], wanted, progress)

@@ -116,7 +116,7 @@ class Examination:
             self._of_helpers += self._changed_by_helpers(eager, own)
 
     def _changed_by_helpers(self, eager: Trial, names: list[str]) -> Iterator[Finding]:
-        """What they freeze is frozen in every mode alike, so it shows only with them undecorated."""
+        """What they freeze is frozen in every mode, so it shows only with them undecorated."""
         controls, plain_arm = self._trials.controls, eager.arm.model_copy()
         plain_arm.mode = "forced_eager"
         plain = controls.run(plain_arm, diagnose=True)

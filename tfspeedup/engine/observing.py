@@ -18,7 +18,7 @@ from tfspeedup.records import Arm
 def observe(
     measurement: Measurement, arm: Arm, calls: int, diagnose: bool = False, **variation: Any
 ) -> Observation:
-    """`diagnose` adds arguments, side effects and leaks. `Observer.observe` lists the variations."""
+    """`diagnose` adds arguments, side effects and leaks. Variations: see `Observer.observe`."""
     session = measurement.session
     arrays = Path(tempfile.mkdtemp(dir=session.scratch))
     found: Message = {"arrays": arrays}

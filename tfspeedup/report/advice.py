@@ -108,6 +108,8 @@ def what_to_do(advice: Advice) -> str:
         return "It fails undecorated, so there is nothing to compare with."
     if "graph" in advice.coverage.unverified_modes:
         return "It gives no value to compare, so nothing shows that a graph does the same work."
+    if any((finding.kind, finding.mode) == ("leak", "eager") for finding in advice.findings):
+        return "Undecorated it leaks. Under @tf.function it does not, but no gain was measured."
     if not advice.record.rounds:
         return "No fault stands in the way of @tf.function. Whether it gains was not timed."
     choice = "keep what is written" if written else "choose by convenience"

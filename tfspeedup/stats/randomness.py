@@ -1,6 +1,6 @@
 """Compares what random numbers leave comparable: the effect of seeds, and distributions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -39,6 +39,12 @@ def distribution_difference(
     calls = [trio for trio in zip(*runs, strict=False) if all(v is not None for v in trio)]
     if len(calls) < FEWEST_CALLS:
         return None
+    expected_values, _, found_values = zip(*calls, strict=True)
+    # The seed that makes a trial repeatable can itself freeze a shuffle, so it must be the user's.
+    is_own_doing = reference.user_seed or not other.random_ops
+    if is_own_doing and _distinct(found_values) == 1 and _distinct(expected_values) == len(calls):
+        text = f"{place} is the same in every call, but random eagerly"
+        return Difference(place, text, in_values=True)
     for name, statistic in STATISTICS.items():
         expected, again, found = np.array([[statistic(v) for v in trio] for trio in calls]).T
         noise = np.abs(again - expected)
@@ -51,6 +57,10 @@ def distribution_difference(
             )
             return Difference(place, text, in_values=True)
     return None
+
+
+def _distinct(values: Iterable[np.ndarray]) -> int:
+    return len({value.tobytes() for value in values})
 
 
 def _values(place: str, seen: Observation) -> Iterator[np.ndarray | None]:

@@ -25,7 +25,7 @@ ON_THE_WAY = (Path(__file__).name, "polymorphic_function.py", "traceback_utils.p
 
 class InnerFunctionLog:
     def __init__(self, folder: Path, stderr: str, cures: Mapping[str, Message]) -> None:
-        """`cures` says, by a function's line, which arguments to make tensors and whether to relax."""
+        """`cures` says, by a function's line, what to make a tensor and whether to relax."""
         self._folder, self._cures = folder, cures
         self._xla_log = XlaLog(stderr)
         self._arguments = ArgumentLog()

@@ -61,7 +61,7 @@ class SourceThatRan:
         return next(iter(self._lines(stores or named)), None)
 
     def line_that_reads(self, path: str, by_library: bool) -> str | None:
-        """`path` is an expression such as `config['rate']`. A library reads its objects' settings."""
+        """`path` is such as `config['rate']`. A library reads its own objects' settings."""
         steps = STEP.findall(path)
         names = [name for _, name in steps if name]
         if by_library:
@@ -93,6 +93,7 @@ class SourceThatRan:
         found = {
             "dropped-write": [pair for pair in self._nodes if drops_a_write(*pair)],
             "asks-mode": [pair for name in ASKS_MODE for pair in self._loads(name)],
+            "py-function": self._loads("py_function"),
             "catches": [pair for pair in self._nodes if isinstance(pair[1], ast.ExceptHandler)],
         }
         for kind, nodes in found.items():
