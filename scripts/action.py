@@ -1,4 +1,4 @@
-"""The gate of action.yml: finds the base, runs `tfspeedup compare`, and writes the job's summary."""
+"""The gate of action.yml: finds the base, runs `tfspeedup compare`, and writes the summary."""
 
 import json
 import os

@@ -5,6 +5,8 @@ The functions of this module stand for those of a user's own module. A notebook 
 
 import dataclasses
 import functools
+import re
+import sys
 import threading
 
 import numpy as np
@@ -192,7 +194,7 @@ def test_a_side_effect_in_a_closure_is_found_and_does_not_happen_here(check):
 
     def step(x):
         seen.append(1)
-        return x + 1
+        return x + 1 if x[0, 0] > 0 else x  # which needs AutoGraph, and so the source
 
     advice = check(step, tf.data.Dataset.from_tensors(X).repeat(5))
     assert (outline(advice), seen) == (["side-effect graph"], [])
@@ -217,8 +219,15 @@ def test_what_could_not_be_followed_is_said(check, monkeypatch, tmp_path):
     started = (call for call in CALLS)
     next(started)
     shown = repr(check(uses_writers, started))
-    assert "the calls were read beforehand" in shown
-    assert "WRITERS` holds a ResourceSummaryWriter" in shown
+    assert "Not compared: Python state that changes between the calls" in shown
+    assert re.search(r"today's value of `\S+WRITERS`.*holds a ResourceSummaryWriter", shown)
+
+
+def test_another_keras_is_refused_only_for_objects_of_keras(check, monkeypatch):
+    monkeypatch.setattr(sys.modules["keras"], "__version__", "1.0")
+    assert outline(check(configured, CALLS)) == []
+    with pytest.raises(tfspeedup.InputError, match=r"holds objects of keras 1\.0"):
+        check(keras.layers.ReLU(), CALLS)
 
 
 def test_what_cannot_be_copied_is_refused_by_name(tmp_path):

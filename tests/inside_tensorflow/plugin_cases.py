@@ -185,6 +185,29 @@ def test_a_random_result_is_named_and_the_rest_compared():
         assert_agrees_with_eager(noisy, [(X, 1.0)])
 
 
+def test_rounding_that_is_amplified_is_no_fault():
+    def cancel(x, bias):
+        rounded = x * (1 + 1e-7 * tf.executing_eagerly())
+        return (rounded - tf.constant([1.1, 2.3, 3.7])) * 1e6 + bias * tf.executing_eagerly()
+
+    x = tf.constant([1.1, 2.3, 3.7])
+    with pytest.warns(NotComparedWarning, match="result amplifies rounding"):
+        assert_agrees_with_eager(cancel, [(x, 0)])
+    with pytest.raises(AssertionError, match="result at"):
+        assert_agrees_with_eager(cancel, [(x, 10_000)])
+
+
+def test_later_draws_under_a_seed_are_the_same():
+    tf.random.set_seed(1)
+    expected = tf.random.normal([2])
+    tf.random.set_seed(1)
+    try:
+        assert_traces(lambda x: x + tf.random.normal([2]), [X[:2]])
+        np.testing.assert_array_equal(tf.random.normal([2]), expected)
+    finally:
+        tf.random.set_seed(None)
+
+
 @pytest.mark.parametrize(
     ("function", "calls", "message"),
     [

@@ -18,6 +18,7 @@ from tfspeedup.environments.environment import Environment
 from tfspeedup.environments.specs import resolve_environment
 from tfspeedup.errors import InputError
 from tfspeedup.subjects.functions import DEFAULT_INPUTS, function_subject
+from tfspeedup.subjects.selection import single_subject
 from tfspeedup.subjects.subject import Subject
 
 Calls = Iterable[Any] | Callable[[], Iterable[Any]]
@@ -50,6 +51,8 @@ def check(
     inputs: str = DEFAULT_INPUTS,
     tf: Name | None = None,
     extras: Names = None,
+    untimed: bool = False,
+    program_calls: int | None = None,
     device: str = "cpu",
     pinned: bool = True,
     fork: bool = True,
@@ -73,7 +76,7 @@ def check(
                     "A file gives its own calls: name their function with inputs='NAME'. "
                     "Or pass the function itself, with the calls."
                 )
-            subject = function_subject(os.fspath(target), inputs)
+            subject = single_subject(os.fspath(target), inputs)
         else:
             if calls is None or inputs != DEFAULT_INPUTS:
                 raise InputError(
@@ -84,8 +87,10 @@ def check(
         environment = resolve_environment(spec, device, progress.notify, listed(extras))
         if spec and not is_file:
             _require_this_python(environment)
-        advice = check_subject(subject, environment, settings, progress)
-    next(arm for arm in advice.record.arms if arm.mode == "graph").unchecked += unchecked
+        advice = check_subject(
+            subject, environment, settings, progress, untimed=untimed, program_calls=program_calls
+        )
+    advice.coverage.not_compared.extend(unchecked)
     return ShownAdvice(**{f.name: getattr(advice, f.name) for f in dataclasses.fields(advice)})
 
 

@@ -8,8 +8,9 @@ from tfspeedup.advice.findings import Advice, Finding
 from tfspeedup.report.advice import what_to_do
 from tfspeedup.report.terminal import describe_setup, printable
 from tfspeedup.stats import units
+from tfspeedup.stats.totals import total_time
 
-HEADINGS = ["Mode", "First call", "As called", "Once warm", "Speedup once warm", "Traces", "Status"]
+HEADINGS = ["Mode", "First call", "As called", "Once warm", "Speedup once warm"]
 LEGEND = (
     "As called: per call after the first, with any tracing or compiling that your calls cause. "
     "Speedups are over eager, with 95% intervals."
@@ -50,7 +51,7 @@ def advice_html(advice: Advice) -> str:
         f"<li><b>{text(title)}</b> {with_code(rest)}</li>" for title, rest in _findings(advice)
     ]
     plot = _plot(advice)
-    notes = [*_notes(advice), *[LEGEND] * bool(plot), f"{describe_setup(advice.record)}."]
+    notes = _notes(advice) + ([LEGEND, f"{describe_setup(advice.record)}."] if plot else [])
     image = f'<img alt="Time per call in each mode" width="560" src="data:image/png;base64,{plot}">'
     return (
         f"<div><p><b>{text(_headline(advice))}</b><br>{with_code(what_to_do(advice))}</p>"
@@ -63,7 +64,7 @@ def advice_html(advice: Advice) -> str:
 
 
 def _headline(advice: Advice) -> str:
-    return f"{advice.record.workload}: {advice.verdict}"
+    return f"{advice.record.title}: {advice.verdict}"
 
 
 def _findings(advice: Advice) -> list[tuple[str, str]]:
@@ -78,6 +79,8 @@ def _findings(advice: Advice) -> list[tuple[str, str]]:
 
 def _rows(advice: Advice) -> list[list[str]]:
     """With the headings, and without the columns that are empty."""
+    calls = advice.program_calls
+    headings = [*HEADINGS, f"{calls or 0:,} calls", "Traces", "Status"]
     rows = [
         [
             mode,
@@ -85,22 +88,27 @@ def _rows(advice: Advice) -> list[list[str]]:
             units.seconds(summary.as_called, 2),
             units.seconds(summary.steady),
             units.times_with_bounds(summary.speedup),
+            units.seconds(total_time(summary.arm, calls), 2) if calls else "",
             str(summary.arm.counts.traces) if summary.arm.counts and mode != "eager" else "",
             summary.arm.status if summary.arm.status != "ok" else "",
         ]
         for mode, summary in advice.modes.items()
     ]
     kept = [index for index, column in enumerate(zip(*rows, strict=True)) if any(column)]
-    return [[row[index] for index in kept] for row in [HEADINGS, *rows]]
+    return [[row[index] for index in kept] for row in [headings, *rows]]
 
 
 def _notes(advice: Advice) -> list[str]:
     modes_by_note: dict[str, list[str]] = {}
     for mode, summary in advice.modes.items():
         skipped = [str(summary.arm.reason)] * (summary.arm.status == "skipped")
-        for note in dict.fromkeys([*skipped, *summary.caveats]):
+        caveats = [c for c in summary.caveats if c not in summary.arm.limits_of_agreement]
+        for note in [*skipped, *caveats * bool(advice.record.rounds)]:
             modes_by_note.setdefault(note, []).append(mode)
-    return [f"{', '.join(modes)}: {note}." for note, modes in modes_by_note.items()]
+    return [
+        *(f"Not compared: {gap}." for gap in advice.coverage.not_compared),
+        *(f"{', '.join(modes)}: {note}." for note, modes in modes_by_note.items()),
+    ]
 
 
 def _plot(advice: Advice) -> str | None:

@@ -1,7 +1,7 @@
 """Makes each call as a graph and then eagerly, from the same state, and compares the two."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,12 @@ from tfspeedup.probe.live.trial import Run, Trial, uses_tf32
 from tfspeedup.probe.loading.calls import Call
 from tfspeedup.probe.observing.snapshot import Snapshot
 from tfspeedup.stats.agreement import Difference, differences, unchecked
+from tfspeedup.stats.tolerance import nudge_for, tolerance_for
 
 # A coin that is tossed in the function shows both sides in so many runs, but for 1 time in 500,000.
 MAX_RERUNS = 20
+# An unchanged variable keeps its place, by whose number a difference is known.
+SAME = {"other": "unchanged"}
 LOST_EFFECTS = {
     "random": "random numbers from `{}` are drawn only while tracing, and then reused. Draw them "
     "with tf.random, or pass them in",
@@ -50,6 +53,7 @@ class _Comparison:
     def __init__(self, trial: Trial, folder: Path) -> None:
         self._trial, self._folder, self._snapshot = trial, folder, Snapshot(folder)
         self._tf32 = uses_tf32()
+        self._precision: str | None = None
         self._returned = False
         self._failure = ""
         self.notes: dict[str, None] = {}
@@ -104,6 +108,10 @@ class _Comparison:
         unexplained = self._differences(*seen)
         if not unexplained:
             return
+        if self._precision != (precision := self._trial.precision()):  # which sets the tolerance
+            self._precision = precision
+            self._judge_values(number, call, start, graph, eager)
+            return
         if graph.traced:  # a lost effect says why they differ
             self._judge_effects(number, *self._run_both(call, start))
         for difference in unexplained.values():
@@ -113,8 +121,28 @@ class _Comparison:
             del unexplained[place]
             note = f"{place} varies from run to run, eagerly too, so its values were not compared"
             self.notes[note] = None
+        for place in self._rounded_places(number, call, start, (eager, graph), unexplained):
+            del unexplained[place]
+            note = f"{place} amplifies rounding, and agrees only as closely as that allows"
+            self.notes[note] = None
         for difference in unexplained.values():
             raise _Fault(difference.text)
+
+    def _rounded_places(
+        self, number: int, call: Call, start: Saved, runs: tuple[Run, Run], wanted: Collection[str]
+    ) -> set[str]:
+        """Those that differ by no more than a rounding error in the inputs moves them."""
+        if not wanted:
+            return set()
+        size = nudge_for(tolerance_for([self._precision], self._tf32))
+        self._trial.state.restore(start)
+        nudged = self._trial.run_nudged(call, size, self._snapshot)
+        self._trial.state.restore(runs[0].state)
+        if nudged.error:
+            return set()
+        eager, graph, moved = self._observations(number, start, [*runs, nudged])
+        left = {found.place for found in differences(eager, graph, True, nudged=moved)}
+        return set(wanted) - left
 
     def _random_places(
         self, number: int, call: Call, start: Saved, first: tuple[Run, Run], wanted: set[str]
@@ -122,7 +150,7 @@ class _Comparison:
         """Those that vary in both modes, or in which the modes do meet. Neither can be judged."""
         varying: tuple[set[str], set[str]] = set(), set()
         found: set[str] = set()
-        for _ in range(MAX_RERUNS):
+        for _ in range(MAX_RERUNS if wanted and self._trial.graphs_may_vary() else 0):
             again = self._run_both(call, start, same_draws=False)
             if any(run.error for run in again):
                 continue
@@ -142,11 +170,12 @@ class _Comparison:
                 **{
                     "calls": [{}] * (number - 1) + [run.outcome],  # so that it keeps its number
                     "variables": [
-                        {"name": name, **self._snapshot.add(values[index])}
+                        {"name": name, **(self._snapshot.add(values[index]) if values else SAME)}
                         for name, values in changed
                     ],
                     "arrays": self._folder,
                     "tf32": self._tf32,
+                    "precision": self._precision,
                 }
             )
             for index, run in enumerate(runs)

@@ -20,6 +20,8 @@ from tfspeedup.probe.observing.snapshot import is_eager_tensor
 
 Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
 KERAS = ("keras", "tf_keras")
+# Keras makes these again when they are None.
+KERAS_CACHES = {"train_function", "train_tf_function", "test_function", "predict_function"}
 LOCKS = (type(threading.Lock()), type(threading.RLock()))
 CACHED = type(functools.cache(len))
 WEAK_CONTAINERS = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
@@ -168,7 +170,10 @@ def shell(kind: type) -> Any:
 def contents_of(value: Any) -> tuple[dict[str, Any], Any]:
     base = _container_base(type(value))
     items = base.items(value) if issubclass(base, dict) else () if base is object else value
-    return dict(vars(value)), list(items)
+    attributes = dict(vars(value))
+    if is_from_keras(type(value)):
+        attributes.update(dict.fromkeys(KERAS_CACHES & attributes.keys()))
+    return attributes, list(items)
 
 
 def fill(value: Any, attributes: dict[str, Any], items: list[Any]) -> None:

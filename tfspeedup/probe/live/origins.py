@@ -96,7 +96,11 @@ class SourceFiles:
         self.missing: dict[str, None] = {}
         """The names of the functions that have no source."""
 
-    def path_for(self, code: CodeType) -> str:
+    def moved(self, code: CodeType) -> CodeType:
+        constants = (self.moved(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+        return code.replace(co_filename=self._path_for(code), co_consts=tuple(constants))
+
+    def _path_for(self, code: CodeType) -> str:
         filename = code.co_filename
         if is_library(filename) or (self._project in Path(filename).parents and _is_file(filename)):
             return filename
@@ -106,7 +110,7 @@ class SourceFiles:
                 self._project / os.path.relpath(path, self._project.resolve())
             )
         # Such as a dataclass's __init__, which never has any.
-        is_generated = code.co_name.startswith("__") or code.co_name == "<lambda>"
+        is_generated = code.co_name.startswith("__") or code.co_name.endswith(("comp>", "expr>"))
         if not (is_generated or linecache.getlines(filename)):
             self.missing[code.co_name] = None
         return self._paths[filename]

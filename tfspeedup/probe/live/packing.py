@@ -12,11 +12,20 @@ import collections
 import contextlib
 import enum
 import functools
+import marshal
 import pickle
 import random
 import sys
 from collections.abc import Collection, Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import IO, Any, Callable, NamedTuple
 
 import cloudpickle
@@ -32,6 +41,8 @@ DATA = (
     *(tf.Tensor, tf.Variable, tf.Module, tf.__internal__.CompositeTensor),
     *(FunctionType, MethodType, functools.partial, copies.Function, ModuleType),
 )
+# A class's own code, such as its __new__, runs while its instances are unpickled.
+NEEDED_AT_ONCE = (ModuleType, type, FunctionType, BuiltinFunctionType, int, float, str)
 FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__")
 DEFAULTS = ("__defaults__", "__kwdefaults__")
 WRAPPED_BY = ("__wrapped__", "__func__", "fget", "python_function")
@@ -60,7 +71,7 @@ class PackingError(Exception):
         if not isinstance(cause, copies.NotCopied):
             what = f"cannot be copied to another process ({type(cause).__name__}: {cause})"
         super().__init__(f"`{reach.name}` {what}")
-        self.reach = reach
+        self.reach, self.what = reach, what
 
 
 class Packer(cloudpickle.Pickler):
@@ -114,16 +125,10 @@ class Packer(cloudpickle.Pickler):
             return self._module(value)
         if kind is FunctionType or issubclass(kind, type):
             return self._definition(value)
-        if kind is CodeType:
-            moved = value.replace(co_filename=self._sources.path_for(value))
-            return self.dispatch_table[CodeType](moved)
+        if kind is CodeType:  # cloudpickle would drop its file name
+            return marshal.loads, (marshal.dumps(self._sources.moved(value)),)
         if kind is CellType:
-            name = None if self._reach.is_optional else self._cell_names.get(id(value))
-            for contents in _contents([value]):
-                self.add(
-                    setattr, value, "cell_contents", contents, reach=Reach(name) if name else None
-                )
-            return unpacking.cell, ()
+            return self._cell(value)
         if copies.is_copied_by_attributes(value):
             self.shells[id(value)] = value
             self.add(copies.fill, value, *copies.contents_of(value))
@@ -152,15 +157,30 @@ class Packer(cloudpickle.Pickler):
 
     def _function(self, function: FunctionType) -> Any:
         """Unlike cloudpickle's copy, it shares its globals and cells as the original does."""
-        home = self._home(function.__globals__)
-        if not origins.is_library(function.__code__.co_filename) or isinstance(home, _Namespace):
+        code, namespace = function.__code__, function.__globals__
+        home = self._home(namespace)
+        early = {
+            name: namespace[name]
+            for name in (origins.global_names(code) if isinstance(home, _Namespace) else ())
+            if isinstance(namespace.get(name), NEEDED_AT_ONCE)
+        }
+        if not origins.is_library(code.co_filename) or isinstance(home, _Namespace):
             self._add_globals(function)
-            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            for name, cell in zip(code.co_freevars, function.__closure__ or ()):
                 self._cell_names[id(cell)] = name
         names = (*FUNCTION_ATTRIBUTES, *DEFAULTS)
         state = {**vars(function), **{name: getattr(function, name) for name in names}}
-        arguments = function.__code__, home, function.__closure__
-        return unpacking.function, arguments, state, None, None, unpacking.set_attributes
+        arguments = code, home, function.__closure__
+        return unpacking.function, arguments, (state, early), None, None, unpacking.finish_function
+
+    def _cell(self, cell: CellType) -> Any:
+        for contents in _contents([cell]):
+            if isinstance(contents, NEEDED_AT_ONCE):
+                state = {"cell_contents": contents}
+                return unpacking.cell, (), state, None, None, unpacking.set_attributes
+            name = None if self._reach.is_optional else self._cell_names.get(id(cell))
+            self.add(setattr, cell, "cell_contents", contents, reach=Reach(name) if name else None)
+        return unpacking.cell, ()
 
     def _home(self, namespace: dict[str, Any]) -> Any:
         stand_in = _Namespace(namespace.get("__name__") or "__main__")

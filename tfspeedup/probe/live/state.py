@@ -34,6 +34,8 @@ class ProgramState:
         self._variables: dict[int, Any] = {}
         self._first_values: dict[int, Any] = {}
         self._unread: dict[int, Any] = {}
+        self.graphs: set[Any] = set()
+        """Those that have run."""
 
     @contextlib.contextmanager
     def restored_on_exit(self) -> Iterator[None]:
@@ -45,6 +47,7 @@ class ProgramState:
 
         @functools.wraps(run_graph)
         def run_noted_graph(function: Any, *args: Any, **kwargs: Any) -> Any:
+            self.graphs.add(function.graph)
             # A graph that is already traced asks for no handle, and new variables start late.
             for variable in [*function.graph.variables, *self._unread.values()]:
                 if isinstance(variable, BaseResourceVariable):
@@ -74,6 +77,10 @@ class ProgramState:
             else:
                 self._unread[key] = variable
 
+    @property
+    def variables(self) -> list[Any]:
+        return list(self._variables.values())
+
     def save(self) -> Saved:
         values = {key: _read(variable) for key, variable in self._variables.items()}
         return Saved(values, random.getstate(), np.random.get_state())
@@ -92,14 +99,14 @@ class ProgramState:
         return saved.variables.get(key, self._first_values[key])
 
     def changed(self, start: Saved, ends: list[Saved]) -> list[tuple[str, list[Any]]]:
-        """The name, and the value at each end, of the variables that any end has changed."""
+        """Each variable's name, and its value at each end. No values if no end has changed it."""
         found = []
         for key, variable in self._variables.items():
             before, values = self._value(start, key), [self._value(end, key) for end in ends]
-            if before.dtype.is_numpy_compatible and not all(
+            is_changed = before.dtype.is_numpy_compatible and not all(
                 np.array_equal(before.numpy(), value.numpy()) for value in values
-            ):
-                found.append((variable.name.removesuffix(":0"), values))
+            )
+            found.append((variable.name.removesuffix(":0"), values * is_changed))
         return found
 
 

@@ -26,8 +26,8 @@ MODULE = "tfspeedup_live"
 # Such names hide no global of the user's, and are not watched as state.
 HOLDER, CALLS = "__holder__", "__calls__"
 READ_AHEAD = (
-    "the calls were read beforehand, so Python state that changes between them was not followed; "
-    "pass a generator function for that"
+    "Python state that changes between the calls, which had to be read beforehand. A generator "
+    "that has not started is followed, if all that it uses can be copied"
 )
 
 
@@ -61,12 +61,13 @@ def pack(function: Any, calls: Any, folder: Path, same_packages: bool) -> Packed
     with (folder / unpacking.STEPS_FILE).open("wb") as file:
         _write(Packer(file, sources, left_out, packer.shells), roots, packer.shells)
     unchecked += [
-        f"{error}, so it has the value that its module gives it" for error in left_out.values()
+        f"today's value of `{reach.name}`, in place of which it has the one that its module sets: {why}"
+        for reach, why in left_out.items()
     ]
     if sources.missing:
         unchecked.append(
-            f"Python has no source for {', '.join(list(sources.missing)[:3])}, so AutoGraph cannot "
-            "convert it, and faults that show only in its lines were not looked for"
+            f"what only the lines of {', '.join(list(sources.missing)[:3])} would show. Python has "
+            "no source for it, so AutoGraph cannot convert it either"
         )
     source = _write_module(folder, project, same_packages)
     return Packed(name, source, f"{HOLDER}.{attribute}", CALLS, unchecked)
@@ -132,7 +133,7 @@ def _rehearse(
             except PackingError as error:
                 if not error.reach.is_optional or error.reach in left_out:
                     raise
-                left_out[error.reach] = str(error)
+                left_out[error.reach] = f"it {error.what}"
 
 
 def _write(packer: Packer, roots: dict[str, tuple[str, Any]], shells: dict[int, Any]) -> None:

@@ -24,6 +24,10 @@ from tfspeedup.probe.live.functions import ColdFunctions, running_eagerly
 from tfspeedup.probe.live.state import ProgramState, Saved
 from tfspeedup.probe.loading.calls import Call, Calls
 from tfspeedup.probe.loading.seeds import StepRandomness
+from tfspeedup.probe.observing.counters import op_types
+from tfspeedup.probe.observing.draws import has_random_ops
+from tfspeedup.probe.observing.graphs import FLOATS, OUTSIDE_OP
+from tfspeedup.probe.observing.nudges import Nudger
 from tfspeedup.probe.observing.python_state import PythonState
 from tfspeedup.probe.observing.snapshot import Snapshot, result_leaves
 from tfspeedup.probe.process.channel import Message
@@ -105,6 +109,27 @@ class Trial:
             with self._own_draws():
                 outcome = {"result": {p: snapshot.add(leaf) for p, leaf in result_leaves(result)}}
         return Run(outcome, error, self.state.save(), len(self.functions.traces) > traces, effects)
+
+    def run_nudged(self, call: Call, size: float, snapshot: Snapshot) -> Run:
+        """Eagerly, with its float arguments and weights moved by about a rounding error."""
+        nudger = Nudger(size)
+        nudger.weights(self.state.variables)
+        return self.run(nudger.call(call), True, snapshot)
+
+    def graphs_may_vary(self) -> bool:
+        """From run to run, with the same arguments and variables."""
+        ops = {op for graph in self.state.graphs for op in op_types(graph)}
+        return has_random_ops(ops) or any(map(OUTSIDE_OP.search, ops))
+
+    def precision(self) -> str | None:
+        """The narrowest floating-point dtype that its graphs compute in."""
+        used = {
+            output.dtype.name
+            for graph in self.state.graphs
+            for op in graph.get_operations()
+            for output in op.outputs
+        }
+        return next((name for name in FLOATS if name in used), None)
 
 
 def uses_tf32() -> bool:

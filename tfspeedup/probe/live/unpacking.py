@@ -12,6 +12,8 @@ from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
+from tfspeedup.probe.process.failures import BadTarget
+
 STEPS_FILE = "steps.pickle"
 # Some of the objects are held only weakly by the others.
 _kept_alive: list[Any] = []
@@ -33,8 +35,16 @@ def unpack(name: str, project: str, front: list[str], back: list[str]) -> None:
     sys.path[:] = dict.fromkeys([*front, *sys.path, *back])
     with steps.open("rb") as file:
         _kept_alive.append(unpickler := _Unpickler(file))
-        while step := unpickler.load():
-            step[0](*step[1])
+        try:
+            while step := unpickler.load():
+                step[0](*step[1])
+        except BadTarget:
+            raise
+        except Exception as error:
+            raise BadTarget(
+                f"Rebuilding the function in a worker raised {type(error).__name__}: {error}. "
+                "Build it in a file, and check FILE.py:FUNCTION."
+            ) from error
 
 
 def namespace(name: str) -> ModuleType:
@@ -84,6 +94,11 @@ def cell() -> CellType:
 
 def function(code: CodeType, home: ModuleType, cells: tuple[CellType, ...] | None) -> FunctionType:
     return FunctionType(code, vars(home), closure=cells)
+
+
+def finish_function(function: FunctionType, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    set_attributes(function, state[0])
+    function.__globals__.update(state[1])
 
 
 def set_attributes(owner: Any, attributes: dict[str, Any]) -> None:
