@@ -156,6 +156,7 @@ class Crossing(Model):
     """How much of the change they make by themselves."""
     follows: bool | None = None
     reason: str | None = None
+    """Why they were not crossed. If they were, why another suspect had to move too."""
 
 
 class Flame(Model):
@@ -172,6 +173,8 @@ class Explanation(Model):
     versions: tuple[str, str] | None = None
     evidence: Literal["crossing", "elimination", "profile"] | None = None
     causes: list[Cause] = []
+    shares: list[tuple[str | None, float]] = []
+    """By package, over all causes, of which only the largest are kept."""
     crossings: list[Crossing] = []
     notes: list[str] = []
     flames: list[Flame] = []

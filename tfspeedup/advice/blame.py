@@ -14,8 +14,8 @@ SUSPECT_SHARE = 0.1
 def _shares(explanations: Sequence[Explanation]) -> dict[str | None, float]:
     """By package, the largest first."""
     shares: dict[str | None, float] = defaultdict(float)
-    for cause in (cause for explanation in explanations for cause in explanation.causes):
-        shares[cause.package] += cause.share
+    for package, share in (entry for explanation in explanations for entry in explanation.shares):
+        shares[package] += share
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
@@ -40,8 +40,10 @@ def sole_causes(explanation: Explanation) -> list[str | None]:
 
 
 def blame(explanation: Explanation, differing: Differing) -> None:
-    followed = [crossing.package for crossing in explanation.crossings if crossing.follows]
-    cleared = [crossing.package for crossing in explanation.crossings if crossing.follows is False]
+    followed = [c.package for c in explanation.crossings if c.follows and not c.reason]
+    cleared = [
+        n for c in explanation.crossings if c.follows is False for n in [c.package, *c.packages]
+    ]
     leading = [
         package
         for package, share in _shares([explanation]).items()

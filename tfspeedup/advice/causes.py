@@ -2,12 +2,13 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfspeedup.advice.new_builds import new_builds
-from tfspeedup.records import Cause, Explanation, Place
+from tfspeedup.records import Cause, Explanation, Flame, Place
 from tfspeedup.stats.counts import BUILD_COUNTS
 from tfspeedup.stats.profiles.attribution import Attribution, Bucket
 from tfspeedup.stats.profiles.code import Code
@@ -38,10 +39,18 @@ def _scaled(causes: Sequence[Cause], total: float) -> list[Cause]:
     return [cause.model_copy(update={"share": total * cause.share / whole}) for cause in causes]
 
 
-def _largest(causes: Sequence[Cause]) -> list[Cause]:
+def _explanation(about: str, causes: Sequence[Cause], flames: list[Flame]) -> Explanation:
     ranked = sorted(_scaled([c for c in causes if c.share > 0], 1), key=lambda c: -c.share)
     kept = ranked[:1] + [cause for cause in ranked[1:MAX_CAUSES] if cause.share >= LEAST_SHARE]
-    return [cause.model_copy(update={"share": round(cause.share, 3)}) for cause in kept]
+    shares: dict[str | None, float] = defaultdict(float)
+    for cause in ranked:
+        shares[cause.package] += cause.share
+    return Explanation(
+        about=about,
+        causes=[cause.model_copy(update={"share": round(cause.share, 3)}) for cause in kept],
+        shares=[(package, round(share, 3)) for package, share in shares.items()],
+        flames=flames,
+    )
 
 
 def explain_profiles(
@@ -64,6 +73,7 @@ def explain_profiles(
         about=about,
         is_improvement=True,
         causes=list(map(_turned_round, backwards.causes)),
+        shares=backwards.shares,
         flames=list(map(mirrored, backwards.flames)),
     )
 
@@ -115,7 +125,7 @@ class Causes:
         flames = [flame(tree, "seconds")]
         if any(cause.kind == "op" for cause in causes) and self._graph.added():
             flames.append(flame(self._graph.stacks, "ops"))
-        return Explanation(about=metric, causes=_largest(causes), flames=flames)
+        return _explanation(metric, causes, flames)
 
     def _in_the_runtime(self, metric: str, seconds: float) -> list[Cause]:
         slower = (
@@ -137,7 +147,7 @@ class Causes:
         tree = self._overlaid("counts")
         flames = [flame(tree, "calls")]
         if self._builds and set(grown) & set(BUILD_COUNTS):  # the other counts follow from these
-            return Explanation(about="counts", causes=_largest(self._builds), flames=flames)
+            return _explanation("counts", self._builds, flames)
         causes = []
         growth = {name: math.log((new + 1) / (old + 1)) for name, (old, new) in grown.items()}
         if "python_calls" in grown:
@@ -146,7 +156,7 @@ class Causes:
         if "graph_nodes" in grown:
             causes += _scaled(self._graph.added(), growth["graph_nodes"])
             flames = [flame(self._graph.stacks, "ops"), *flames[: "python_calls" in grown]]
-        return Explanation(about="counts", causes=_largest(causes), flames=flames)
+        return _explanation("counts", causes, flames)
 
     def of_behaviour(self, about: str) -> Explanation:
         """The line that now raises. For other results, the ops that are new are the only lead."""
@@ -156,7 +166,8 @@ class Causes:
             outside = [frame for frame in named if frame["package"] != "tensorflow"]
             frame = [f for f in changed if f in outside] or changed or outside or named
             cause = Cause(**{**frame[-1], "kind": "raises"}, calls=(0, 1), share=1)
-            return Explanation(about=about, causes=[cause])
+            return _explanation(about, [cause], [])
         added = self._graph.added() if self._old.builds["op_counts"] else []
         flames = [flame(self._graph.stacks, "ops")] if added else []
-        return Explanation(about=about, causes=_largest(added), flames=flames)
+        notes = ["These ops are new in the graph, which is only a lead."] * bool(added)
+        return _explanation(about, added, flames).model_copy(update={"shares": [], "notes": notes})

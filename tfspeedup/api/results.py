@@ -12,6 +12,7 @@ from tfspeedup.records import Record
 from tfspeedup.report.as_json import Json, run_json
 from tfspeedup.report.comparison import comparison_markdown
 from tfspeedup.report.comparison_json import compare_json
+from tfspeedup.report.comparison_page import comparison_html
 from tfspeedup.report.comparison_text import findings, headline
 from tfspeedup.report.explanation_text import stories, story_lines
 from tfspeedup.report.terminal import make_console, print_results
@@ -71,6 +72,10 @@ class CompareResult:
 
     def to_markdown(self) -> str:
         return comparison_markdown(self.comparison) if self.records else f"{NO_CASE}\n"
+
+    def to_html(self) -> str:
+        """One page that needs no network. Its flame graphs need `explain=True`."""
+        return comparison_html(self.comparison) if self.records else f"<p>{NO_CASE}</p>\n"
 
     _repr_markdown_ = to_markdown
 

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 SIDE_HELP = f"{options.SPEC_HELP} Or git:REVISION of your project; git:. is the working tree."
+HtmlFile = Annotated[
+    Path | None,
+    options.output_file("--html", "Also write a page with the causes and flame graphs."),
+]
 
 
 def compare(
@@ -32,6 +36,7 @@ def compare(
     quick: options.Quick = False,
     markdown: options.MarkdownFile = None,
     plot: options.PlotFile = None,
+    html: HtmlFile = None,
     tf: Annotated[
         str | None, typer.Option(metavar="SPEC", help="The TensorFlow for a git:REVISION.")
     ] = None,
@@ -96,7 +101,7 @@ def compare(
             cold_threshold=cold_threshold,
             counts=counts,
             count_threshold=count_threshold,
-            explain=explain,
+            explain=explain or html is not None,
             quick=quick,
             sweep=sweep,
             rounds=rounds,
@@ -108,7 +113,7 @@ def compare(
             timeout_s=timeout,
             progress=progress,
         )
-    show_comparison(result, json, markdown, plot or (result.folder or Path()) / "compare.png")
+    show_comparison(result, json, markdown, html, plot or (result.folder or Path()) / "compare.png")
 
 
 def merge(
@@ -121,12 +126,13 @@ def merge(
     json: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
     plot: options.PlotFile = None,
+    html: HtmlFile = None,
 ) -> None:
     """Join the shards of a `compare` into one verdict, with the same exit status."""
     from tfspeedup.api.results import CompareResult
 
     check_plot_format(plot)
-    show_comparison(CompareResult(read_comparison(folders)), json, markdown, plot)
+    show_comparison(CompareResult(read_comparison(folders)), json, markdown, html, plot)
 
 
 def check_plot_format(plot: Path | None) -> None:
@@ -135,7 +141,11 @@ def check_plot_format(plot: Path | None) -> None:
 
 
 def show_comparison(
-    result: "CompareResult", json: Path | None, markdown: Path | None, plot: Path | None
+    result: "CompareResult",
+    json: Path | None,
+    markdown: Path | None,
+    html: Path | None,
+    plot: Path | None,
 ) -> None:
     from tfspeedup.report.as_json import write_json
     from tfspeedup.report.comparison import print_comparison
@@ -146,6 +156,8 @@ def show_comparison(
         write_json(json, result.to_json())
     if markdown:
         write_file(markdown, result.to_markdown())
+    if html:
+        write_file(html, result.to_html())
     if not result.records:
         say(make_console(), repr(result))
         return

@@ -92,7 +92,8 @@ def compare_environments(
         else:
             screen_and_confirm(records, rules, time_while, run.save_all)
         if rules.explain:
-            explain_changes(run.measurements, progress, run.save)
+            explain_changes(run.measurements, progress)
+            run.save_all()
         run.finish()
     return records
 

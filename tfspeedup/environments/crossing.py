@@ -37,17 +37,21 @@ class Side:
         packages = {package_name(name): found[name] for name in reversed(found)}
         return cls(environment, python_version, packages)
 
+    @property
+    def versions(self) -> dict[str, str]:
+        return {"python": self.python_version} | {n: p.version for n, p in self.packages.items()}
 
-def companions(base: Side, donor: Side, package: str, fixed: Collection[str | None]) -> list[str]:
-    """The package, and those that must come from `donor` with it. None of `fixed` may."""
+
+def companions(base: Side, donor: Side, package: str) -> dict[str, str | None]:
+    """The package, and those that must come from `donor` with it, each with the reason."""
     if package not in donor.packages:
         raise NotCrossable(f"{donor.environment.label} does not have {package}.")
-    moved = [package]
+    moved: dict[str, str | None] = {package: None}
     while conflict := next(_conflicts(base, donor, moved), None):
         other, needs = conflict
-        if other in fixed or other not in donor.packages:
+        if other not in donor.packages:
             raise NotCrossable(f"They do not install together: {needs}.")
-        moved.append(other)
+        moved[other] = needs
     minors = {side.python_version.rpartition(".")[0] for side in (base, donor)}
     for name in moved:
         files = _files(donor.packages[name])
@@ -58,7 +62,7 @@ def companions(base: Side, donor: Side, package: str, fixed: Collection[str | No
     return moved
 
 
-def _conflicts(base: Side, donor: Side, moved: list[str]) -> Iterator[tuple[str, str]]:
+def _conflicts(base: Side, donor: Side, moved: Collection[str]) -> Iterator[tuple[str, str]]:
     """The package that would have to move too, and the need that is unmet without it."""
     mixed = {**base.packages, **{name: donor.packages[name] for name in moved}}
     for name, package in mixed.items():

@@ -10,9 +10,10 @@ from tfspeedup.stats.changes import Comparison, Pair, arm_pairs
 EVIDENCE = {
     "crossing": "the change follows it when versions are crossed",
     "elimination": "nothing else differs",
-    "profile": "judged from the profile alone, with no crossing to confirm it",
+    "profile": "most of the change is in its code, but no crossing could confirm that",
 }
 SUBJECTS = {"counts": "has higher counts", "status": "broke", "results": "gives other results"}
+MAX_NAMED_PACKAGES = 3
 OWN_CODE = "the code under test"
 
 
@@ -71,13 +72,9 @@ def place_text(place: Place) -> str:
     return f"{place.file}:{place.line}" if place.file else ""
 
 
-def _counted(number: float) -> str:
-    return f"{number:,}"
-
-
 def cause_text(cause: Cause) -> str:
     """One sentence, without the share and the lines of source."""
-    change = " to ".join(map(_counted, cause.calls))
+    change = " to ".join(f"{number:,}" for number in cause.calls)
     where = f" ({place_text(cause)})" if cause.file else ""
     detail = f": {cause.detail}" if cause.detail else ""
     if cause.kind in ("trace", "compile"):
@@ -100,15 +97,18 @@ def source_lines(cause: Cause) -> list[tuple[str, str]]:
 
 
 def crossing_text(crossing: Crossing) -> str:
-    moved = ", ".join(f"{name} {old} to {new}" for name, (old, new) in crossing.packages.items())
-    moved = moved or crossing.package or OWN_CODE
-    if crossing.reason:
+    names = [
+        f"{name} {old} to {new}" for name, (old, new) in crossing.packages.items() if old != new
+    ]
+    if len(names) > MAX_NAMED_PACKAGES:
+        names[2:] = [f"{len(names) - 2} packages that go with them"]
+    moved = ", ".join(names) or crossing.package or OWN_CODE
+    if crossing.share is None:
         return f"Not crossed: {moved}. {crossing.reason}"
-    share = "" if crossing.share is None else f" ({crossing.share:.0%} of it)"
     verdict = {True: "follows", False: "does not follow", None: "may or may not follow"}
-    return f"Crossed {moved}, with all else from {crossing.base}: " + (
-        f"the change {verdict[crossing.follows]}{share}."
-    )
+    said = f"the change {verdict[crossing.follows]} ({crossing.share:.0%} of it)"
+    caveat = f" {crossing.reason}" if crossing.reason else ""
+    return f"Crossed {moved}, with all else from {crossing.base}: {said}.{caveat}"
 
 
 def _details(found: Explanation) -> list[str]:

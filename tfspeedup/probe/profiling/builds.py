@@ -55,8 +55,9 @@ class BuildLog:
         self._trace_frame: FrameType | None = None
         self._last_stack: list[FrameType] = []
         self.by_function: dict[str, Message] = {}
-        self.last_graph = Node("", None)
-        """The stacks that made the ops of the latest trace."""
+        self._graph = Node("", None)
+        self.op_stacks = self._graph
+        """What made the ops of the latest trace, unless that mostly reused earlier ones."""
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -111,17 +112,20 @@ class BuildLog:
         # The tracer's options come last, or up to 2.13 the tracer itself comes first.
         function = getattr(args[-1], "python_function", None) or args[0]._python_function
         (self._open_use or self._use(function))["traces"] += 1
-        self._trace_frame, self.last_graph = sys._getframe(), Node("", None)
+        self._trace_frame, self._graph = sys._getframe(), Node("", None)
         try:
             return original(*args, **kwargs)
         finally:
             self._trace_frame, self._last_stack = None, []
+            if 2 * self._graph.calls >= self.op_stacks.calls:
+                self.op_stacks = self._graph
 
     def _create_op(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         op = original(*args, **kwargs)
         if self._trace_frame:
             stack = list(_frames_from(sys._getframe(), self._trace_frame))[::-1]
-            node, line = self.last_graph, None
+            node, line = self._graph, None
+            node.calls += 1
             for depth, frame in enumerate(stack):
                 node, line = node.child(frame.f_code, line), frame.f_lineno
                 node.calls += self._last_stack[depth : depth + 1] != [frame]

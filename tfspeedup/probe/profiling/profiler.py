@@ -74,7 +74,7 @@ class Profiler:
         graph = self._subject.counters.last_graph
         return {
             "functions": list(log.by_function.values()),
-            "graph": flatten(log.last_graph, self._places, "op"),
+            "graph": flatten(log.op_stacks, self._places, "op"),
             "op_counts": Counter(op_types(graph)) if graph else {},
             "raised": raised,
         }

@@ -9,7 +9,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tfspeedup.records import Cause, Place
@@ -27,6 +27,8 @@ class Charge:
     """Where the work gained, at or below that function."""
     is_open: bool = False
     """A function further down may yet turn out to be the one that is new."""
+    covers: str | None = None
+    """A package that it newly calls. What gains in there is its doing."""
 
 
 @dataclass
@@ -57,6 +59,12 @@ def place_of(function: Diff, start: Diff) -> Place:
         line=inside[-1].line if inside else frame.line,
         source=inside[-1].source or None if inside else None,
     )
+
+
+def is_new_here(diff: Diff) -> bool:
+    """Its caller did not call it as often, even if another did."""
+    siblings = diff.parent.old.children.values() if diff.parent else [diff.old]
+    return diff.has_more_calls or diff.old not in siblings
 
 
 def _between(function: Diff, start: Diff) -> list[Diff]:
@@ -141,10 +149,9 @@ class Attribution:
         pending: list[tuple[Diff, Charge | None, float]] = [(self._root, None, 1.0)]
         while pending:
             diff, charge, weight = pending.pop()
-            if diff.has_more_calls:
-                charge = self._charge_for(diff, charge)
-            elif diff.new is not ABSENT:
-                charge, weight = None, 1.0
+            charge = self._next_charge(diff, charge)
+            if not charge and diff.new is not ABSENT:
+                weight = 1.0
             own = charge or Charge(self.responsible(diff), diff)
             yield diff, own, (diff.new.cost - diff.old.cost) * weight
             # Calls that replace others, as after a renaming, are charged only what they add.
@@ -154,6 +161,22 @@ class Attribution:
             for child in diff.children:
                 whole = dropped if child.new is ABSENT else added if child.gain > 0 else 0
                 pending.append((child, charge, weight * (1 - offset / whole if whole else 1)))
+
+    def _next_charge(self, diff: Diff, above: Charge | None) -> Charge | None:
+        package = diff.frame.package
+        if above and above.covers:
+            if package == above.covers or not self._differs(diff):
+                return above
+            above = None
+        if diff.has_more_calls:
+            return self._charge_for(diff, above)
+        if diff.new is ABSENT:
+            return above
+        # Its twin was called from elsewhere, and so with other arguments.
+        enters = above and package != above.function.frame.package and self._differs(diff)
+        if above and enters and self._differs(above.function):
+            return replace(above, covers=package)
+        return None
 
     def _charge_for(self, diff: Diff, above: Charge | None) -> Charge:
         if above and not above.is_open:
@@ -180,7 +203,7 @@ class Attribution:
         if callee:
             before, after = (f"{tidy(n):,}" for n in (callee.old.calls, callee.new.calls))
             name = callee.frame.function
-            more = f"calls {name} {after} time{'s' * (after != '1')} from here, and did {before}"
+            more = f"its calls of {name} go from {before} to {after}"
             detail = more if callee.has_more_calls else f"the gain is inside {name}"
         old_calls, new_calls = self._calls.get(_owner(function), self._calls[function.frame.key])
         return Cause(

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from tfspeedup.records import Cause, Place
-from tfspeedup.stats.profiles.attribution import Attribution, place_of, tidy
+from tfspeedup.records import Cause
+from tfspeedup.stats.profiles.attribution import is_new_here, place_of, tidy
 from tfspeedup.stats.profiles.trees import Diff
 
 OpTimes = Mapping[str, Sequence[float]]
@@ -30,11 +30,11 @@ class GraphChange:
     ) -> None:
         """`stacks` are those that made the ops, and `counts` holds each graph's nodes by type."""
         self.stacks, self._counts = stacks, counts
-        self._attribution = Attribution(stacks, differing)
-        self._makers: dict[str, list[Diff]] = defaultdict(list)
+        self._differing = differing
+        self._leaves: dict[str, list[Diff]] = defaultdict(list)
         for diff in stacks.walk():
             if diff.frame.kind == "op" and diff.new.calls:
-                self._makers[diff.frame.function].append(diff)
+                self._leaves[diff.frame.function].append(diff)
 
     def added(self) -> list[Cause]:
         """Their `share` is the number of nodes added."""
@@ -58,25 +58,51 @@ class GraphChange:
         return causes
 
     def _cause(self, op: str, calls: tuple[float, float], amount: float, detail: str) -> Cause:
-        maker = self._maker(op)
+        leaf = self._leaf(op)
+        maker = leaf and self._maker(leaf)
+        place = place_of(maker, leaf) if maker and leaf else None
+        package = place.package if place else None
+        if "tensorflow" in self._differing:
+            is_asked_for = maker and leaf and self._is_asked_for(maker, leaf)
+            is_unknown = not maker and calls[1] > calls[0] and len(self._differing) > 1
+            package = package if is_asked_for or is_unknown else "tensorflow"
         return Cause(
-            **(maker.model_dump() if maker else {"package": "tensorflow"}) | {"function": op},
+            **(place.model_dump() if place else {}) | {"function": op, "package": package},
             kind="op",
             calls=(tidy(calls[0]), tidy(calls[1])),
             share=amount,
             detail=detail,
-            caller=maker,
+            caller=place,
         )
 
-    def _maker(self, op: str) -> Place | None:
-        """The line that adds most such ops, or else the only one that makes any."""
+    def _maker(self, leaf: Diff) -> Diff | None:
+        """The nearest function outside TensorFlow, which makes every op in the end."""
+        outside = [
+            step
+            for step in leaf.upwards()
+            if step.frame.kind == "python" and step.frame.package not in ("tensorflow", "python")
+        ]
+        changed = [step for step in outside if step.frame.package in self._differing]
+        return next(iter(changed or outside), None)
+
+    def _is_asked_for(self, maker: Diff, leaf: Diff) -> bool:
+        """By a new call of the maker's, and not by TensorFlow's way of serving an old one."""
+        call = next(step for step in leaf.upwards() if step.parent is maker)
+        return maker.frame.package in self._differing and is_new_here(call)
+
+    def _leaf(self, op: str) -> Diff | None:
+        """One from the line that adds most such ops, or else from the only one that makes any."""
         # TensorFlow renames the ops that it rewrites, as MatMul becomes _MklMatMul.
-        written = max((name for name in self._makers if name in op), key=len, default=op)
-        gains: dict[str, float] = defaultdict(float)
-        places = {}
-        for diff in self._makers.get(written, []):
-            place = place_of(self._attribution.responsible(diff), diff)
-            places[repr(place)] = place
-            gains[repr(place)] += diff.gain
-        best = max(gains, key=gains.__getitem__, default=None)
-        return places[best] if best and (gains[best] > 0 or len(places) == 1) else None
+        written = max((name for name in self._leaves if name in op), key=len, default=op)
+        by_line: dict[str, list[Diff]] = defaultdict(list)
+        for leaf in self._leaves.get(written, []):
+            maker = self._maker(leaf)
+            by_line[repr(maker and place_of(maker, leaf))].append(leaf)
+        best = max(by_line.values(), key=_gain, default=[])
+        if best and (_gain(best) > 0 or len(by_line) == 1):
+            return max(best, key=lambda leaf: leaf.gain)
+        return None
+
+
+def _gain(leaves: Sequence[Diff]) -> float:
+    return sum(leaf.gain for leaf in leaves)

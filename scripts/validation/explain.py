@@ -1,0 +1,73 @@
+"""Does --explain name the causes that were injected, and what does it say of the history?"""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tfspeedup.stats.history import Step
+from validation.counts import published_regressions
+from validation.explain_injections import INJECTIONS, marked_line, write_project
+from validation.steps import RELEASE, Target, once, tfspeedup
+
+LARGEST = 5
+
+
+def _compare_injected(*options: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        write_project(root)
+        found = tfspeedup(
+            *("compare", "git:HEAD~1", "git:HEAD", root / "suite.py", "--tf", RELEASE),
+            *("--with", root / "requirements.txt", "--explain", *options),
+        )
+        return found | {"lines": {name: marked_line(root, name) for name in INJECTIONS}}
+
+
+def _is_named(name: str, found: dict[str, Any]) -> bool:
+    """The package, and as the first cause the function or op and its line."""
+    injection = INJECTIONS[name]
+    return any(
+        change.get("package") == injection.package
+        and injection.function in change["causes"][0]["function"]
+        and change["causes"][0]["line"] == found["lines"][name]
+        for change in found["changes"]
+        if change["workload"].endswith(name) and change["mode"] == injection.mode
+        if change["verdict"] in ("slower", "higher") and change.get("causes")
+        if change["metric"] not in ("first_call_s", "trace_s")
+    )
+
+
+def injected_causes() -> Iterator[Target]:
+    counted = [name for name, injection in INJECTIONS.items() if injection.changes_counts]
+    for how, option, names in (("counts", "--counts", counted), ("times", "--quick", INJECTIONS)):
+        found = once(f"explain-{how}", lambda: _compare_injected(option))  # noqa: B023
+        missed = [name for name in names if not _is_named(name, found)]
+        said = f"{len(names) - len(missed)} of {len(names)}" + "".join(f", not {n}" for n in missed)
+        yield Target(f"each injected cause is named first, by {how}", said, not missed)
+
+
+def _largest() -> list[Step]:
+    """Per call, one for each case and pair of releases."""
+    firsts: dict[tuple[str, str], Step] = {}
+    for step in published_regressions():
+        if step.metric == "steady_s":
+            firsts.setdefault((step.new.record.title, step.new.install.release), step)
+    return list(firsts.values())[:LARGEST]
+
+
+def largest_regressions() -> Iterator[Target]:
+    for step in _largest():
+        case = step.old.install.release, step.new.install.release, step.new.record.workload
+        found = once(
+            f"explain-{'-'.join(case)}",
+            lambda: tfspeedup("compare", *case, "--counts", "--explain"),  # noqa: B023
+        )
+        change = next(
+            (c for c in found["changes"] if c["mode"] == step.arm.mode and c.get("causes")), None
+        )
+        said = "no cause"
+        if change:
+            cause = change["causes"][0]
+            said = f"{change.get('package')} ({change.get('evidence')}), {cause['function']}"
+        yield Target(f"{case[2]}, {case[0]} to {case[1]}, is explained", said, bool(change))

@@ -1,0 +1,40 @@
+"""A comparison as one HTML file that needs no network, with differential flame graphs."""
+
+from pathlib import Path
+
+import jinja2
+
+from tfspeedup.report import comparison_text, explanation_text
+from tfspeedup.report.comparison import HEADINGS, LEGEND, change_row
+from tfspeedup.report.comparison_page.flame_graph import CAPTIONS, boxes
+from tfspeedup.report.terminal import printable
+from tfspeedup.stats.changes import Comparison
+
+
+def comparison_html(comparison: Comparison) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    if comparison.counts_only:
+        headings, rows = comparison_text.COUNT_HEADINGS, comparison_text.count_rows(comparison)
+        legend = comparison_text.count_legend(comparison)
+    else:
+        headings, rows, legend = HEADINGS, list(map(change_row, comparison.changes)), LEGEND
+    gate = comparison.records[0].gate
+    return environment.get_template("page.html").render(
+        headline=comparison_text.headline(comparison),
+        findings=comparison_text.findings(comparison),
+        headings=headings,
+        rows=rows,
+        legend=legend,
+        is_explained=bool(gate and gate.explained),
+        stories=explanation_text.stories(comparison),
+        text=explanation_text,
+        boxes=boxes,
+        captions=CAPTIONS,
+    )
