@@ -139,6 +139,8 @@ def module_with_a_table_and_a_dataset():
     module.table, module.rows = tf.lookup.StaticHashTable(keys, -1.0), tf.data.Dataset.range(4)
     module.noise, same_total = tf.random.Generator.from_seed(3), module.parts["total"][0]
 
+    narrow, array = tf.constant(1.5, tf.bfloat16), np.arange(3, dtype="float32")[::-1]
+
     @functools.cache
     def word():
         return "b"
@@ -146,6 +148,7 @@ def module_with_a_table_and_a_dataset():
     def step(x, power):
         with module.parts["lock"]:
             same_total.assign_add(module.table[tf.constant(word())] + module.noise.normal([]))
+        x += tf.cast(narrow, tf.float32) * array + array[0]
         return x**power * module.parts["total"][0], module.rows.reduce(np.int64(0), tf.add)
 
     return functools.partial(step, power=2.0)

@@ -27,7 +27,7 @@ def advice_text(advice: Advice) -> str:
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
         for row in rows
     ]
-    findings = [f"- {title}: {text}" for title, text in _findings(advice)]
+    findings = [f"- {title}: {text}".replace("\n", "\n  ") for title, text in _findings(advice)]
     lines = [_headline(advice), what_to_do(advice), *findings, *table, *_notes(advice)]
     return printable("\n".join(lines))
 
@@ -69,7 +69,7 @@ def _headline(advice: Advice) -> str:
 
 def _findings(advice: Advice) -> list[tuple[str, str]]:
     def described(finding: Finding) -> tuple[str, str]:
-        remedy = f"\n  Remedy: {finding.remedy}" if finding.remedy else ""
+        remedy = f"\nRemedy: {finding.remedy}" if finding.remedy else ""
         return f"{finding.kind} ({finding.mode})", finding.message + remedy
 
     hidden = len(advice.findings) - MAX_FINDINGS

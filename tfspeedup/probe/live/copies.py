@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
+import io
 import sys
 import threading
 import weakref
 from typing import Any, Callable
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.data.ops.dataset_ops import _VariantDataset
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
@@ -47,7 +49,12 @@ def recipe_for(value: Any) -> Recipe | None:
     if is_eager_tensor(value):
         if not value.dtype.is_numpy_compatible:
             raise NotCopied(f"a tensor of dtype {value.dtype.name}")
-        return tf.constant, (value.numpy(), value.dtype)
+        if value.dtype in (tf.string, tf.bfloat16):
+            return _parsed, (tf.io.serialize_tensor(value).numpy(), value.dtype)
+        return _tensor, (value.numpy(), value.dtype)
+    if (kind is np.ndarray or issubclass(kind, np.generic)) and value.dtype.kind in "biufcSU":
+        np.save(saved := io.BytesIO(), value)  # NumPy 1 cannot read the pickles of NumPy 2
+        return _array, (saved.getvalue(), kind is np.ndarray)
     if kind is Function:
         return _function_recipe(value)
     if issubclass(kind, tf.data.Dataset):
@@ -81,6 +88,19 @@ def _standard_recipe(value: Any) -> Recipe | None:
     if kind is CACHED and not module_that_names(value):
         return _cached, (value.__wrapped__, value.cache_parameters())
     return None
+
+
+def _tensor(array: Any, dtype: Any) -> Any:
+    return tf.constant(array, dtype)
+
+
+def _parsed(serialized: bytes, dtype: Any) -> Any:
+    return tf.io.parse_tensor(serialized, dtype)
+
+
+def _array(saved: bytes, is_array: bool) -> Any:
+    array = np.load(io.BytesIO(saved))
+    return array if is_array else array[()]
 
 
 def _variable(value: Any, options: dict[str, Any], unique_id: str) -> Any:

@@ -61,7 +61,7 @@ def pack(function: Any, calls: Any, folder: Path, same_packages: bool) -> Packed
     with (folder / unpacking.STEPS_FILE).open("wb") as file:
         _write(Packer(file, sources, left_out, packer.shells), roots, packer.shells)
     unchecked += [
-        f"today's value of `{reach.name}`, in place of which it has the one that its module sets: {why}"
+        f"today's value of `{reach.name}`, but the one that its module sets: {why}"
         for reach, why in left_out.items()
     ]
     if sources.missing:

@@ -1,0 +1,212 @@
+"""The GitHub Action, run as a runner would, on clones of a local repository."""
+
+import importlib.util
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from support import git, repository, write_files
+
+from tfspeedup.errors import InputError
+
+ROOT = Path(__file__).parents[1]
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
+EXPRESSION = re.compile(r"\$\{\{ (\S+) \}\}")
+spec = importlib.util.spec_from_file_location("action", ROOT / "scripts/action.py")
+action = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(action)
+
+LIBRARY = """
+    import tensorflow as tf
+
+    @tf.function
+    def scale(x, rate):
+        return x * rate
+
+    def step(x, rate):
+        return scale(x, {})
+"""
+BENCHMARK = """
+    import tensorflow as tf
+    from library import step
+
+    def inputs():
+        return [(tf.ones([3]), 1 / i) for i in range(1, 9)]
+"""
+
+
+class Hub:
+    """Has a pull request, whose base moved on both before and after the event was sent."""
+
+    def __init__(self, folder, proposed_rate="rate"):
+        self.folder = folder
+        files = {
+            "my lib/library.py": LIBRARY.format("tf.constant(rate)"),
+            "my lib/$(bench).py": BENCHMARK,
+        }
+        self.origin = repository(folder / "origin", {"first": ""}, files)
+        self.fork_point = self.commit()
+        git(self.origin, "checkout", "-b", "proposal")
+        self.commit({"notes": ""})
+        self.proposed = self.commit({"my lib/library.py": LIBRARY.format(proposed_rate)})
+        git(self.origin, "checkout", "main")
+        self.base_in_event, self.base = self.commit({"a": ""}), self.commit({"b": ""})
+        git(self.origin, "checkout", "-b", "trial-merge")
+        git(self.origin, "merge", "--no-edit", "proposal")
+        base, head = {"sha": self.base_in_event}, {"sha": self.proposed}
+        self.event = {"pull_request": {"base": base, "head": head}}
+
+    def commit(self, files=None):
+        if files:
+            write_files(self.origin, files)
+            git(self.origin, "add", "--all")
+            git(self.origin, "commit", "--message", "Change")
+        return git(self.origin, "rev-parse", "HEAD").strip()
+
+    def checkout(self, branch, event=None, shallow=True):
+        depth = ["--depth=1"] * shallow
+        git(self.folder, "clone", *depth, "--branch", branch, self.origin.as_uri(), "work")
+        (self.folder / "runner temp").mkdir()
+        (self.folder / "event").write_text(json.dumps(self.event if event is None else event))
+        names = {"EVENT_PATH": "event", "STEP_SUMMARY": "summary", "OUTPUT": "output"}
+        self.variables = {f"GITHUB_{key}": str(self.folder / name) for key, name in names.items()}
+        self.variables["RUNNER_TEMP"] = str(self.folder / "runner temp")
+        return self.folder / "work"
+
+    def run_steps(self, skipping=(), **inputs):
+        """The exit status, the summary and the action's outputs."""
+        known = {f"inputs.{name}": fields["default"] for name, fields in ACTION["inputs"].items()}
+        known |= {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()}
+        known["steps.python.outputs.python-path"] = sys.executable  # the one step that is not run
+
+        def filled(text):
+            return EXPRESSION.sub(lambda match: known[match[1]], text)
+
+        for name in ("summary", "output"):
+            (self.folder / name).write_text("")
+        for step in ACTION["runs"]["steps"]:
+            if "run" in step and step["name"] not in skipping:
+                variables = {name: filled(value) for name, value in step["env"].items()}
+                done = subprocess.run(
+                    [step["shell"], "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
+                    cwd=self.folder / "work" / filled(step.get("working-directory", ".")),
+                    env=os.environ | self.variables | variables | {"GITHUB_ACTION_PATH": str(ROOT)},
+                )
+                if done.returncode:
+                    break
+        for line in (self.folder / "output").read_text().splitlines():
+            known[f"steps.gate.outputs.{line.partition('=')[0]}"] = line.partition("=")[2]
+        outputs = {name: filled(fields["value"]) for name, fields in ACTION["outputs"].items()}
+        return done.returncode, (self.folder / "summary").read_text(), outputs
+
+
+@pytest.fixture
+def hub(tmp_path):
+    return Hub(tmp_path)
+
+
+@pytest.fixture
+def find_base(hub, monkeypatch):
+    def find(branch, event=None, base="", shallow=True):
+        work = hub.checkout(branch, event, shallow)
+        for name, value in (hub.variables | {"INPUT_BASE": base}).items():
+            monkeypatch.setenv(name, value)
+        found = action.find_base(work)
+        assert git(work, "show", f"{found}:first") == ""  # it has been fetched
+        assert shallow or git(work, "rev-parse", "--is-shallow-repository") == "false\n"
+        return found
+
+    return find
+
+
+def test_no_input_becomes_shell_text():
+    assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
+
+
+def test_inputs_become_options(monkeypatch):
+    assert action.compare_options() == ["--counts", "--explain"]
+    monkeypatch.setenv("INPUT_TIMING", "True")
+    monkeypatch.setenv("INPUT_WITH", ".\r\n\r\n  a >= 1; python_version > '3'\r\n")
+    monkeypatch.setenv("INPUT_ARGUMENTS", "--results 'my results'\n--sweep")
+    assert action.compare_options() == [
+        *("--timed", "--explain", "--with=.", "--with=a >= 1; python_version > '3'"),
+        *("--results", "my results", "--sweep"),
+    ]
+
+
+@pytest.mark.parametrize("shallow", [True, False])
+@pytest.mark.parametrize(("branch", "base"), [("trial-merge", "base"), ("proposal", "fork_point")])
+def test_the_base_is_the_checkout_without_the_pull_request(hub, find_base, branch, base, shallow):
+    assert find_base(branch, shallow=shallow) == getattr(hub, base)
+
+
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [("main", "base"), ("origin/main~1", "base_in_event"), ("HEAD~2", "fork_point")],
+)
+def test_a_named_base_is_fetched(hub, find_base, name, base):
+    assert find_base("proposal", base=name) == getattr(hub, base)
+
+
+def test_a_push_is_compared_with_what_was_there(hub, find_base):
+    assert find_base("main", {"before": hub.fork_point}) == hub.fork_point
+
+
+def test_a_merge_group_is_compared_with_its_base(hub, find_base):
+    assert find_base("trial-merge", {"merge_group": {"base_sha": hub.base}}) == hub.base
+
+
+@pytest.mark.parametrize(
+    ("branch", "event", "base", "message"),
+    [
+        ("main", None, "", "lacks the pull request's commit"),
+        ("main", {"before": "0" * 40}, "", "no base to compare with"),
+        ("main", {}, "mian", "couldn't find remote ref mian"),
+        ("main", {}, "main:other", "a branch, a tag or a commit"),
+    ],
+)
+def test_without_a_base_it_refuses(find_base, branch, event, base, message):
+    with pytest.raises(InputError, match=message):
+        find_base(branch, event, base)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"timing": "yes"}, "timing is true or false"),
+        ({"arguments": "--json out.json"}, "sets --json itself"),
+        ({"targets": "<b>none.py:step"}, "There is no file <b>none.py"),
+    ],
+)
+def test_bad_input_reaches_the_summary_as_text(hub, inputs, message):
+    hub.checkout("trial-merge")
+    Path(hub.variables["RUNNER_TEMP"], "tfspeedup").symlink_to(sys.prefix)
+    status, summary, outputs = hub.run_steps(["Install tfspeedup"], **inputs)
+    assert (status, outputs["status"]) == (2, "2")
+    assert re.match(f"### tfspeedup compared nothing.*\n\n    Error: .*{message}", summary)
+
+
+@pytest.mark.slow
+def test_a_retrace_fails_with_its_cause_and_a_refactoring_passes(hub, environment):
+    work = hub.checkout("trial-merge")
+    inputs = {
+        "targets": "$(bench).py:step\n",
+        "tensorflow": "2.22.0",
+        "working_directory": "my lib",
+    }
+    status, summary, outputs = hub.run_steps(**inputs)
+    assert (status, outputs["status"]) == (1, "1"), summary
+    assert "rate" in summary and "scale" in summary, summary
+    report = sorted(path.name for path in Path(outputs["report"]).iterdir())
+    assert report == ["compare.html", "compare.json", "compare.md"]
+    assert git(work, "status", "--porcelain", "--ignored") == ""
+
+    write_files(work, {"my lib/library.py": LIBRARY.format("rate=tf.constant(rate)")})
+    status, summary, outputs = hub.run_steps(["Install tfspeedup"], **inputs)
+    assert (status, outputs["status"]) == (0, "0"), summary
+    assert summary.startswith("### ")
