@@ -201,7 +201,7 @@ def test_a_retrace_fails_with_its_cause_and_a_refactoring_passes(hub, environmen
     }
     status, summary, outputs = hub.run_steps(**inputs)
     assert (status, outputs["status"]) == (1, "1"), summary
-    assert "rate" in summary and "scale" in summary, summary
+    assert re.search(r"scale \(my lib/library.py:4\).* 1 to 8 traces.*`rate", summary), summary
     report = sorted(path.name for path in Path(outputs["report"]).iterdir())
     assert report == ["compare.html", "compare.json", "compare.md"]
     assert git(work, "status", "--porcelain", "--ignored") == ""

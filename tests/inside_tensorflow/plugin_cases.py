@@ -36,7 +36,7 @@ class Regression(tf.keras.Model):
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean((self(x, training=True) - y) ** 2)
         weights = self.trainable_variables
-        self.adam.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+        self.adam.apply_gradients(zip(tape.gradient(loss, weights), weights))  # noqa: B905
         return loss
 
 

@@ -173,9 +173,21 @@ def is_copied_by_attributes(value: Any) -> bool:
     )
     has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
     is_immutable = issubclass(kind, (tuple, str, int, type))
-    # An empty shell could not be hashed by its value.
-    by_identity = kind.__hash__ in (None, object.__hash__)
-    return by_identity and not (has_own_way or has_slots or is_immutable)
+    return not (has_own_way or has_slots or is_immutable or _is_hashed_by_value(value))
+
+
+def _is_hashed_by_value(value: Any) -> bool:
+    """Then it cannot wait in a set as an empty shell."""
+    try:
+        return hash(value) != object.__hash__(value)
+    except TypeError:
+        return False
+
+
+def public_name(function: Any) -> str | None:
+    """Of one of TensorFlow's ops, which a layer may hold from inside its dispatching wrappers."""
+    is_wrapper = function.__globals__.get("__name__", "").startswith("tensorflow.python.util.")
+    return next(iter(getattr(function, "_tf_api_names", ())), None) if is_wrapper else None
 
 
 def _container_base(kind: type) -> Any:

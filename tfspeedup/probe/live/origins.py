@@ -14,7 +14,8 @@ from typing import Any
 
 from tfspeedup.probe.process.failures import PACKAGE
 
-NO_SOURCE = "# the source is not available\n"
+# Every line of a stand-in file. A search for the line with "def " ends at it.
+NO_SOURCE = "# Python kept no source of this def or lambda\n"
 
 
 @functools.cache

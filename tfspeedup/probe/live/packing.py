@@ -153,7 +153,10 @@ class Packer(cloudpickle.Pickler):
             return unpacking.named, (module, value.__qualname__)
         if module:
             return NotImplemented
-        return super().reducer_override(value) if isinstance(value, type) else self._function(value)
+        if isinstance(value, type):
+            return super().reducer_override(value)
+        name = copies.public_name(value)
+        return (unpacking.named, (tf, name)) if name else self._function(value)
 
     def _function(self, function: FunctionType) -> Any:
         """Unlike cloudpickle's copy, it shares its globals and cells as the original does."""
