@@ -3,22 +3,26 @@
 import dataclasses
 
 import pytest
-from check_programs import COSTLY, FAULTY, HEALTHY
+from check_programs import COSTLY, FAULTY, HEALTHY, STURDY, SUBTLE
 from support import program, synthetic_record
 
-from tfspeedup.advice.findings import Finding
+from tfspeedup.advice.findings import Advice, Finding
 from tfspeedup.advice.verdict import decide
 from tfspeedup.commands.check import Examination
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
-from tfspeedup.subjects.functions import function_subject
+from tfspeedup.errors import InputError
+from tfspeedup.report.advice import advice_json, what_to_do
+from tfspeedup.subjects.selection import single_subject
+
+QUICK = 3
 
 
 @pytest.fixture
 def examine(session, environment):
     def advice(target):
         measurement = Measurement.new(
-            session, function_subject(target), [environment], "test", "check"
+            session, single_subject(target), [environment], "test", "check"
         )
         return Examination(measurement, Progress()).advice()
 
@@ -43,6 +47,53 @@ def test_a_healthy_function_has_no_finding(examine, tmp_path, name):
     advice = examine(program(tmp_path, HEALTHY[name]))
     assert advice.findings == []
     assert [arm.status for arm in advice.record.arms] == ["ok"] * 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.slow] * (i >= QUICK)) for i, n in enumerate(SUBTLE)],
+)
+def test_subtle_faults_are_found_and_explained(examine, tmp_path, name):
+    source, findings, pieces = SUBTLE[name]
+    advice = examine(program(tmp_path, source))
+    text = "\n".join(f"{finding.message}\n{finding.remedy}" for finding in advice.findings)
+    assert outline(advice) == findings, text
+    assert [piece for piece in pieces if piece not in text] == [], text
+    assert advice.verdict == "fix-first"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STURDY)
+def test_randomness_and_rounding_raise_no_alarm(examine, tmp_path, name):
+    advice = examine(program(tmp_path, STURDY[name]))
+    assert [f for f in advice.findings if (f.kind, f.mode) != ("raises", "xla")] == []
+    assert "graph" not in advice.coverage.unverified_modes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["actor_critic", "tuple_maximum"])
+def test_a_workload_is_a_target(examine, name):
+    advice = examine(name)
+    assert advice.findings == []
+    assert [arm.status for arm in advice.record.arms] == ["ok"] * 3
+
+
+@pytest.mark.slow
+def test_unread_calls_and_empty_results_are_owned_up_to(examine, tmp_path):
+    source = "def step(x): tf.tanh(x)\ndef inputs(): return [(tf.ones(2),)] * 65"
+    covered = examine(program(tmp_path, source)).coverage
+    assert "calls past the first 64, which were not read" in covered.not_compared
+    assert covered.unverified_modes == {"graph", "xla"}
+
+
+def test_a_crash_on_import_is_not_blamed_on_the_function(examine, tmp_path):
+    with pytest.raises(InputError, match="before any call"):
+        examine(program(tmp_path, "os.abort()\ndef step(x): return x"))
+
+
+def test_several_workloads_are_refused():
+    with pytest.raises(InputError, match="Name one of"):
+        single_subject("containers")
 
 
 def test_an_error_shows_the_line_in_a_sibling_file(examine, tmp_path, monkeypatch):
@@ -87,3 +138,53 @@ def test_verdicts(graph, xla, findings, verdict):
     seconds = {"eager": 1.0, "graph": graph, "xla": xla}
     record = synthetic_record(seconds=lambda release, form, mode: seconds[mode], noise=0.02)
     assert decide(record, findings, written=None) == verdict
+
+
+def timed(graph, xla):
+    seconds = {"eager": 1e-3, "graph": graph * 1e-3, "xla": xla * 1e-3}
+    return synthetic_record(seconds=lambda release, form, mode: seconds[mode], noise=0.005)
+
+
+@pytest.mark.parametrize(
+    ("written", "graph", "xla", "fault", "verdict"),
+    [
+        ("graph", 1.0, 1.0, None, "decorate"),
+        ("graph", 2.0, 2.0, None, "keep-eager"),
+        ("graph", 0.5, 0.2, None, "compile"),
+        ("xla", 0.5, 0.5, None, "compile"),
+        ("xla", 0.5, 0.8, None, "decorate"),
+        ("xla", 2.0, 4.0, None, "keep-eager"),
+        ("xla", 0.5, 0.1, "differs xla", "decorate"),
+        ("xla", 3.0, 0.1, "differs xla", "keep-eager"),
+        (None, 2.0, 2.0, "retrace eager", "fix-first"),
+        (None, 0.5, 0.5, "retrace eager", "decorate"),
+        (None, 2.0, 2.0, "leak eager", "unsure"),
+        (None, 0.5, 0.5, "leak graph", "fix-first"),
+    ],
+)
+def test_a_verdict_starts_from_what_is_written(written, graph, xla, fault, verdict):
+    findings = [Finding(*fault.split(), "")] if fault else []
+    assert decide(timed(graph, xla), findings, written) == verdict
+
+
+def test_what_was_not_compared_is_not_recommended():
+    assert decide(timed(0.5, 0.1), [], None, unverified={"xla"}) == "decorate"
+    assert decide(timed(0.5, 0.1), [], None, unverified={"graph", "xla"}) == "unsure"
+
+
+@pytest.mark.parametrize(("calls", "verdict"), [(20, "keep-eager"), (10_000, "decorate")])
+def test_the_total_time_decides_when_the_calls_are_given(calls, verdict):
+    record = timed(0.5, 0.5)
+    assert decide(record, [], None, calls) == verdict
+    written = advice_json(Advice(verdict, [], record, None, program_calls=calls))
+    assert written["modes"]["graph"]["total_s"]["value"] == pytest.approx(0.075 + calls / 2e3, 0.02)
+
+
+def test_xla_breaks_even_against_the_graph():
+    record = timed(0.5, 0.25)
+    for sample in record.arms[2].samples:
+        sample.first_call_s += 1.0
+    advice = Advice("compile", [], record, None)
+    calls = advice_json(advice)["modes"]["xla"]["break_even_calls_over_graph"]
+    assert calls == pytest.approx(1.0 / 0.25e-3, 0.02)
+    assert "break even with a plain graph: 4,000" in what_to_do(advice)

@@ -111,6 +111,8 @@ class Growth(Model):
     bytes: float = 0
     graphs: float = 0
     functions: float = 0
+    seeded_bytes: float = 0
+    """What TensorFlow keeps for eager random ops, and only while a global seed is set."""
 
 
 class UnrolledLoop(Model):

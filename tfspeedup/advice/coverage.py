@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from tfspeedup.advice.findings import Coverage, arm_in, counted
-from tfspeedup.advice.leaks import keeps_seeded_kernels
 from tfspeedup.advice.silent_changes import stale_reads
 from tfspeedup.observations import Observation
 from tfspeedup.records import Record
-from tfspeedup.stats import units
 from tfspeedup.stats.agreement import Agreement, named
 from tfspeedup.stats.tolerance import FLOAT32_TOLERANCE, tolerance_for
 
@@ -77,8 +75,3 @@ def _leaks(record: Record, seen: Mapping[str, Observation]) -> Iterator[str]:
     timed = [mode for mode in ("eager", *NAMES) if arm_in(record, mode).is_timed]
     if unmeasured := [mode for mode in timed if seen[mode].growth is None]:
         yield f"leaks ({', '.join(unmeasured)}): its calls are too slow, or cannot be repeated"
-    if (growth := seen["eager"].growth) and keeps_seeded_kernels(seen):
-        yield (
-            f"eager leaks as small as the {units.size(growth.bytes)} per call that it grows by: "
-            "TensorFlow keeps that much for undecorated random ops under a global seed"
-        )

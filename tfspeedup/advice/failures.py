@@ -54,6 +54,8 @@ def failure_finding(
         cure = f"{cure} If it is only slow, raise --timeout.".strip()
     elif kind == "crashes" and arm.mode == "graph":
         cure = "Keep it eager, or decorate smaller parts to find the one that crashes."
+    if op := re.search(r"No registered '(\w+)' OpKernel for XLA", reason):
+        reason = f"{reason.partition(':')[0]}: XLA has no kernel for {op[1]} as it is used here."
     where = f"\nAt {arm.line}" if arm.line else ""
     message = f"{reason[0].upper()}{reason[1:]}{where}{cause}"
     return Finding(kind, arm.mode, message, cure, line=arm.line)

@@ -67,6 +67,8 @@ class Advice:
     functions: list[FunctionCounts] = field(default_factory=list)
     program_calls: int | None = None
     """The number of calls whose total time was judged, if not the time per call."""
+    notes: list[str] = field(default_factory=list)
+    """What is worth knowing, and no fault of the function."""
 
     @property
     def modes(self) -> dict[str, Summary]:

@@ -6,23 +6,16 @@ from tfspeedup.advice.findings import Finding, counted
 from tfspeedup.observations import Observation
 from tfspeedup.stats import units
 
-# What TensorFlow keeps of an eager random op under a global seed is a few kilobytes.
-SEEDED_OP_BYTES = 50_000
-
 
 def leak_findings(seen: Mapping[str, Observation]) -> Iterator[Finding]:
     for mode, observation in seen.items():
         growth = observation.growth
         is_repeat = mode == "xla" and _grows(seen["graph"])
-        if (
-            not (growth and _grows(observation))
-            or is_repeat
-            or (mode == "eager" and keeps_seeded_kernels(seen))
-        ):
+        if not (growth and _grows(observation)) or is_repeat:
             continue
         counts = {"graph": growth.graphs, "registered function": growth.functions}
         kept = [counted(round(number, 1), noun) for noun, number in counts.items() if number]
-        what = " and ".join([units.size(growth.bytes), *kept])
+        what = units.size(growth.bytes) + (f" ({', '.join(kept)})" if kept else "")
         cause, remedy, line = _cause(observation, mode == "eager")
         message = (
             f"{'Undecorated' if mode == 'eager' else 'Once warm'}, each call leaves {what} behind, "
@@ -30,14 +23,6 @@ def leak_findings(seen: Mapping[str, Observation]) -> Iterator[Finding]:
         )
         message = message.strip() + (f"\nAt {line}" if line else "")
         yield Finding("leak", mode, message, remedy, line=line, bytes_per_call=round(growth.bytes))
-
-
-def keeps_seeded_kernels(seen: Mapping[str, Observation]) -> bool:
-    """Under a global seed, each eager random op builds a kernel that TensorFlow never frees."""
-    eager, graph = seen["eager"], seen["graph"]
-    growth = eager.growth
-    is_small = growth and 0 < growth.bytes < SEEDED_OP_BYTES and not growth.graphs
-    return bool(is_small and eager.user_seed and graph.random_ops and not _grows(graph))
 
 
 def _grows(seen: Observation) -> bool:
@@ -70,3 +55,11 @@ def _cause(seen: Observation, is_eager: bool) -> tuple[str, str, str | None]:
         remedy = "Create layers, models and variables once, outside the function."
         return "It makes new variables on every call.", remedy, next(iter(made.values()))
     return "", "Look for a list, a cache or a table that each call adds to.", None
+
+
+def seeding_notes(eager: Observation) -> Iterator[str]:
+    if eager.growth and eager.growth.seeded_bytes:
+        yield (
+            f"Undecorated, it grows by {units.size(eager.growth.seeded_bytes)} a call, but only "
+            "under a global seed, when TensorFlow keeps a kernel for each eager random op"
+        )

@@ -126,11 +126,13 @@ def stale_reads(
 ) -> list[StateRead]:
     """Those that had changed by the call that differs, and that a cached trace then missed."""
     last = len(graph.calls) - 1 if not difference or difference.call is None else difference.call
-    return [
-        read
-        for read in eager.state_reads
+    # Two closures that share a variable each give it a name.
+    distinct = {
+        (read.line, read.name.rpartition(".")[2], *read.values): read
+        for read in reversed(eager.state_reads)
         if any(not call.traces for call in graph.calls[read.first_change : last + 1])
-    ]
+    }
+    return list(distinct.values())[::-1]
 
 
 def _at(line: str | None, kind: str, message: str, remedy: str) -> Finding:

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from tfspeedup.advice.findings import Advice
-from tfspeedup.advice.verdict import WORTHWHILE
+from tfspeedup.advice.verdict import WORTHWHILE, gain
 from tfspeedup.commands.examination import Examination as Examination
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
@@ -62,7 +62,10 @@ def time_modes(
         if record.rounds >= MIN_ROUNDS:
             advice = examination.advice()
             nearby = {examination.advice(WORTHWHILE * f).verdict for f in (CLOSE, 1 / CLOSE)}
-            is_close = len(nearby) > 1 and record.rounds < CLOSE_ROUNDS
+            over_graph = gain(record, "xla", "graph", advice.program_calls)
+            xla_may_win = over_graph and over_graph.low <= 1 and over_graph.value > WORTHWHILE
+            is_close = len(nearby) > 1 or (advice.verdict == "decorate" and xla_may_win)
+            is_close = is_close and record.rounds < CLOSE_ROUNDS
             can_decide = record.arms[0].is_timed and "graph" not in advice.coverage.unverified_modes
             is_open = can_decide and (advice.verdict == "unsure" or is_close)
             budget = UNDECIDED_BUDGET_S if is_open else DECIDED_BUDGET_S

@@ -1,5 +1,6 @@
 """Compares two arms, and runs them again to tell a fault from randomness and from rounding."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tfspeedup.engine.measurement import Measurement
@@ -18,8 +19,9 @@ def rounding_note(places: str) -> str:
 class Controls:
     """Each control run is made once, and only when a difference needs it."""
 
-    def __init__(self, measurement: Measurement, calls: int) -> None:
+    def __init__(self, measurement: Measurement, calls: int, **always: Any) -> None:
         self._measurement, self._calls = measurement, calls
+        self._always = {"warm": False, **always}
         self._runs: dict[str, Observation] = {}
 
     def compare(
@@ -51,6 +53,22 @@ class Controls:
         is_same = not any(differences(expected, varied, variables=True))
         return _ran_alike(varied, expected) and is_same
 
+    def stale_trace(
+        self, arm: Arm, seen: Observation, retrace_at: Sequence[int]
+    ) -> Difference | None:
+        """A graph and a new trace of it run the same kernels, so the least difference counts."""
+        same_draws = seen.random_ops
+        cached = self.run(arm, same_draws=True) if same_draws else seen
+        fresh = self.run(arm, same_draws=same_draws, retrace_at=list(retrace_at))
+        if cached.unmatched_draws or not (_ran_alike(cached, seen) and _ran_alike(fresh, seen)):
+            return None
+        found = next(differences(fresh, cached, True, "when it is traced anew", strict=0), None)
+        if not found:
+            return None
+        again = self.run(arm, True, same_draws=same_draws)
+        is_repeatable = not (again.failure or any(differences(again, cached, True, strict=0)))
+        return found if is_repeatable else None
+
     def nudged(
         self, arm: Arm, seen: Observation, other: Observation, same_draws: bool = False
     ) -> Observation | None:
@@ -67,7 +85,8 @@ class Controls:
     def run(self, arm: Arm, repeat: bool = False, **variation: Any) -> Observation:
         key = repr([arm.form, arm.mode, repeat, sorted(i for i in variation.items() if i[1])])
         if key not in self._runs:
-            self._runs[key] = observe(self._measurement, arm, self._calls, warm=False, **variation)
+            variation |= self._always
+            self._runs[key] = observe(self._measurement, arm, self._calls, **variation)
         return self._runs[key]
 
     def _without_random(

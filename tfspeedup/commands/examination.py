@@ -7,19 +7,22 @@ from tfspeedup.advice import hidden_costs, inner_functions, silent_changes
 from tfspeedup.advice.coverage import coverage
 from tfspeedup.advice.failures import failure_finding
 from tfspeedup.advice.findings import Advice, Finding, arm_in
-from tfspeedup.advice.leaks import leak_findings
+from tfspeedup.advice.leaks import leak_findings, seeding_notes
 from tfspeedup.advice.remedies import Retracing, retrace_findings
 from tfspeedup.advice.retracing import fitting_remedies, retrace_causes
 from tfspeedup.advice.verdict import WORTHWHILE, decide
+from tfspeedup.commands.controls import Controls
 from tfspeedup.commands.trials import Trial, Trials, require_loaded
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
 from tfspeedup.errors import InputError
 from tfspeedup.modes import DEFAULT_MODES
 from tfspeedup.observations import Observation
-from tfspeedup.stats.agreement import has_values
+from tfspeedup.stats.agreement import differences, has_values
+from tfspeedup.stats.tolerance import FLOAT32_TOLERANCE
 
 MAX_COMPILED_TRACES = 12
+MAX_FRESH_TRACES = 4
 
 
 class Examination:
@@ -32,6 +35,8 @@ class Examination:
         self._program_calls = program_calls
         self._form, self._listed_modes = next(iter(measurement.subject.modes_by_form.items()))
         self._trials = Trials(measurement, measurement.environments[0], diagnose=True)
+        self._reading_ahead = Controls(measurement, self._trials.calls, read_ahead=True)
+        self._is_built_in = measurement.subject.is_built_in
         self._by_mode: dict[str, Trial] = {}
         self._retracing: Retracing | None = None
         self._hidden: Trial | None = None
@@ -42,9 +47,11 @@ class Examination:
             if self._record.arms[0].is_timed:
                 self._examine_helpers()
             self._examine_retracing()
+            self._examine_frozen_state()
             self._has_values = has_values(self._by_mode["eager"].observation)
         finally:
             self._trials.discard_values()
+            self._reading_ahead.discard_values()
 
     def _run_modes(self, measurement: Measurement) -> None:
         for mode in DEFAULT_MODES:
@@ -81,6 +88,8 @@ class Examination:
             trial = self._trials.run(self._form, mode)
             arm, seen = trial.arm, trial.observation
             left = retrace_causes(seen)
+            if arm.status == "differs" and left is None:
+                self._allow_for_reading_ahead(trial)
             if arm.status != "ok":
                 why = "it raises" if arm.status != "differs" else "results differ"
                 if arm.status == "differs" and left is None:
@@ -95,6 +104,35 @@ class Examination:
                 untried += [f"fields+{more}" for more in fitting_remedies(left) if more != mode]
             retracing.failed[mode] = why
             self._record.arms.pop()
+
+    def _allow_for_reading_ahead(self, cure: Trial) -> None:
+        """A cure makes all inputs first, which matters if making them assigns to a variable."""
+        eager = self._by_mode["eager"]
+        if any(read.by_caller for read in eager.observation.state_reads):
+            return
+        controls = self._reading_ahead
+        expected = controls.run(eager.arm)
+        found = controls.compare(eager.arm, expected, cure.arm, cure.observation)
+        if not (expected.failure or found.difference):
+            cure.arm.status, cure.arm.reason, cure.agreement = "ok", None, found
+
+    def _examine_frozen_state(self) -> None:
+        """Frozen state can move results by less than any tolerance. A new trace shows that."""
+        eager, graph = self._by_mode["eager"], self._by_mode["graph"]
+        expected, seen = eager.observation, graph.observation
+        if self._is_built_in or self._retracing or {eager.arm.status, graph.arm.status} != {"ok"}:
+            return
+        changes = {read.first_change for read in silent_changes.stale_reads(expected, seen)}
+        # State that cannot be seen may show in entries that are too small for the usual test.
+        if not changes and not graph.agreement.same_draws:
+            small = differences(expected, seen, variables=False, strict=FLOAT32_TOLERANCE)
+            changes = {difference.call for difference in small if difference.call}
+        if changes:
+            self._progress.begin("Tracing it anew")
+            calls = [*sorted(changes)[: MAX_FRESH_TRACES - 1], len(seen.calls) - 1]
+            if found := self._trials.controls.stale_trace(graph.arm, seen, calls):
+                graph.agreement.difference = found
+                graph.arm.fail("differs", found.text)
 
     def _examine_helpers(self) -> None:
         """The tf.functions that it calls, which run as graphs whether or not it is decorated."""
@@ -139,7 +177,8 @@ class Examination:
         unverified = covered.unverified_modes
         verdict = decide(self._record, findings, written, calls, unverified, worthwhile)
         functions = inner_functions.function_counts(seen["eager"])
-        return Advice(verdict, findings, self._record, written, covered, functions, calls)
+        notes = list(seeding_notes(seen["eager"]))
+        return Advice(verdict, findings, self._record, written, covered, functions, calls, notes)
 
     def _findings(self, seen: dict[str, Observation]) -> Iterator[Finding]:
         eager, graph, xla = (arm_in(self._record, mode) for mode in DEFAULT_MODES)

@@ -47,10 +47,10 @@ class Trials:
     ) -> None:
         self._measurement, self._environment = measurement, environment
         self._subject = measurement.subject
-        self._calls = FIRST_PASS_CALLS if self._subject.is_built_in else USER_CALLS
+        self.calls = FIRST_PASS_CALLS if self._subject.is_built_in else USER_CALLS
         self._diagnose = diagnose
         self._eager: dict[str | None, Trial] = {}
-        self.controls = Controls(measurement, self._calls)
+        self.controls = Controls(measurement, self.calls)
         self.done: list[Trial] = []
 
     def run_all(self) -> None:
@@ -70,7 +70,7 @@ class Trials:
         elif first.failure and first.did_not_load and self._subject.inputs:
             self._fail(trial, first.failure)  # a function loads alike in every mode
         else:
-            trial.observation = observe(self._measurement, trial.arm, self._calls, self._diagnose)
+            trial.observation = observe(self._measurement, trial.arm, self.calls, self._diagnose)
             self._judge(trial)
         return trial
 

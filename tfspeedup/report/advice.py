@@ -58,6 +58,7 @@ def advice_json(advice: Advice) -> Json:
         findings=[present(**dataclasses.asdict(finding)) for finding in advice.findings],
         compared=advice.coverage.compared,
         not_compared=advice.coverage.not_compared,
+        notes=advice.notes,
         functions=[dataclasses.asdict(function) for function in advice.functions],
         modes=modes,
         written=advice.written,
@@ -78,7 +79,11 @@ def _gains(advice: Advice, mode: str) -> str:
     if not advice.modes["eager"].arm.is_timed:
         return "It does not run without it."
     others = dict.fromkeys([advice.written or "eager", *list(NAMES)[: list(NAMES).index(mode)]])
-    rivals = [m for m in others if m != mode and advice.modes[m].arm.status == "ok"] or ["graph"]
+    # Warm calls flatter a mode that keeps compiling.
+    unfit = {mode, *(finding.mode for finding in advice.findings if finding.mode == "xla")}
+    rivals = [m for m in others if m not in unfit and advice.modes[m].arm.status == "ok"] or [
+        "graph"
+    ]
     speeds = ", and ".join(_speed(advice, mode, over) for over in rivals)
     calls = advice.program_calls
     text = f"{f'Over {calls:,} calls it' if calls else 'It'} runs at {speeds}."
@@ -99,7 +104,10 @@ def what_to_do(advice: Advice) -> str:
         over = f"Over {advice.program_calls:,} calls a" if advice.program_calls else "A"
         return f"Leave it undecorated. {over} graph runs at {_speed(advice, 'graph', 'eager')}."
     if mode:
-        return f"{ACTIONS[mode][written]} {_gains(advice, mode)}"
+        current = written or "eager"
+        cures = mode != current and any(f.mode == current for f in advice.findings)
+        why = f" That also ends what is listed below for {current}." * cures
+        return f"{ACTIONS[mode][written]}{why} {_gains(advice, mode)}"
     if advice.verdict == "fix-first":
         in_graph = any(f.mode == "graph" and f.kind not in COSTS for f in advice.findings)
         where = "Under @tf.function" if in_graph and not written else "As written"
@@ -171,7 +179,9 @@ def print_advice(console: Console, advice: Advice) -> None:
         for f in advice.functions
     ]
     sections = {"Compared": covered.compared, "Not compared": covered.not_compared}
-    for heading, items in (sections | {"tf.functions that it calls": inner}).items():
+    for heading, items in (
+        sections | {"tf.functions that it calls": inner, "Notes": advice.notes}
+    ).items():
         if items:
             _print_section(console, heading, "\n".join(f"- {item}" for item in items))
     console.print()

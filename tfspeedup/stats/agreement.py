@@ -51,12 +51,14 @@ def differences(
     variables: bool,
     there: str = "eagerly",
     nudged: Observation | None = None,
+    strict: float | None = None,
 ) -> Iterator[Difference]:
     """In the order of the calls. Calls on which only `other` raises are not for this to judge.
 
-    `nudged` is the reference run again with its inputs moved by a rounding error.
+    `nudged` is the reference run again with its inputs moved by a rounding error. `strict` is a
+    relative tolerance that takes the place of all others.
     """
-    pair = _Pair(reference, other, there, nudged)
+    pair = _Pair(reference, other, there, nudged, strict)
     for index in range(min(len(reference.calls), len(other.calls))):
         yield from (replace(found, call=index) for found in pair.in_call(index))
     if variables:
@@ -73,6 +75,7 @@ class _Pair:
     other: Observation
     there: str
     nudged: Observation | None
+    strict: float | None
 
     def in_call(self, index: int) -> Iterator[Difference]:
         expected, found = self.reference.calls[index], self.other.calls[index]
@@ -143,13 +146,18 @@ class _Pair:
         dtypes = [own, self.reference.precision, self.other.precision]
         tolerance = tolerance_for(dtypes, self.reference.tf32)
         close = close_entries(expected, found, tolerance)
-        if nudged and not close.all():
+        if self.strict is not None and expected.dtype.kind in "fc":
+            close = np.asarray(np.isclose(found, expected, self.strict, atol=0, equal_nan=True))
+        elif nudged and not close.all():
             close = close_entries(expected, found, tolerance, list(self._moves(nudged)))
         if close.all():
             return None
         index = np.unravel_index(np.argmin(close), close.shape)
         where = f"at {list(map(int, index))} " if index else ""
-        text = f"{where}is {_show(found[index])}, but {_show(expected[index])}"
+        shown = [_show(values[index]) for values in (found, expected)]
+        if shown[0] == shown[1]:
+            shown = [str(values[index]) for values in (found, expected)]
+        text = f"{where}is {shown[0]}, but {shown[1]}"
         return Difference("", text, True, *_size(expected[~close], found[~close]))
 
 

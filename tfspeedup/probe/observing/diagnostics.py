@@ -81,7 +81,9 @@ class Diagnostics:
                 return source.line_that_names("summary")
             if path == "os.environ":
                 return source.line_that_names("environ") or source.line_that_names("getenv")
-            return source.line_that_reads(path, path in self._settings)
+            paths = [path, *self._state.other_paths(path)]
+            lines = (source.line_that_reads(known, path in self._settings) for known in paths)
+            return next(filter(None, lines), None)
 
         reads = [{**change, "line": line_that_reads(p)} for p, change in self._changes.items()]
         lines = {name: source.line_of_effect(name) for name in self._effect_names}

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+import tensorflow as tf
 
 from tfspeedup.probe.loading import seeds
 from tfspeedup.probe.loading.calls import MAX_CALLS, Call
@@ -50,6 +54,8 @@ class Observer:
         nudge: float = 0.0,
         inner_cures: dict[str, Message] | None = None,
         warm: bool = True,
+        retrace_at: Collection[int] = (),
+        read_ahead: bool = False,
     ) -> Message:
         """`arrays` is the folder for the values of results and variables. The rest vary the run:
 
@@ -58,6 +64,8 @@ class Observer:
         nudge        moves float arguments and weights by up to this share, before each call
         inner_cures  applies remedies to the tf.functions that it calls
         warm         goes on past the calls, to count what a warm call does and to look for leaks
+        retrace_at   makes a new tf.function before each of these calls
+        read_ahead   makes all inputs before the first call, as the cures for retracing do
         """
         subject = self._subject
         self._prepared = subject.prepare()
@@ -69,13 +77,15 @@ class Observer:
         self._snapshot = Snapshot(Path(arrays or subject.job["scratch"]))
         diagnostics = Diagnostics(subject, inner_cures or {}) if diagnose else None
         subject.counters.reset()
-        calls = iter(self._prepared.calls)
+        calls = iter(list(self._prepared.calls) if read_ahead else self._prepared.calls)
         outcomes: list[Message] = []
         made = []
         for call in itertools.islice(calls, limit):
             if len(outcomes) == MAX_CALLS - 1 and subject.calls.is_endless():
                 calls = iter([call])  # kept for the warm counts: a replay would hide retracing
                 break
+            if len(outcomes) in retrace_at:
+                self._callable = subject.prepare().make_callable()
             outcomes.append(self._outcome(call, diagnostics))
             if "failure" not in outcomes[-1]:
                 made.append(call)
@@ -169,4 +179,12 @@ class Observer:
         except Exception:
             return None
         call_s = time.perf_counter() - began
-        return measure_growth(self._callable, calls, call_s, subject.device.synchronise)
+        measure = functools.partial(
+            measure_growth, self._callable, calls, call_s, subject.device.synchronise
+        )
+        growth = measure()
+        if growth and growth.get("bytes") and seeds.is_seeded_by_subject():
+            tf.random.set_seed(None)
+            if (unseeded := measure()) and not unseeded.get("bytes"):
+                return {**unseeded, "seeded_bytes": growth["bytes"]}
+        return growth

@@ -41,6 +41,7 @@ class PythonState:
         self._before: dict[str, tuple[str, Any]] = {}
         self._earlier = self._before
         self._kept: list[Any] = []
+        self._aliases: dict[str, set[str]] = {}
 
     def changes(self, arguments: Mapping[str, Any]) -> dict[str, str]:
         """What changed since the last look, by the path that reaches it.
@@ -54,7 +55,7 @@ class PythonState:
             "np.random.*": ("random", _digest(np.random.get_state(legacy=False))),
         }
         self._now.update((name, ("setting", mark)) for name, mark in _settings().items())
-        self._seen = {id(self._module)}
+        self._seen = {id(self._module): ""}
         self._visit_attributes("", self._module, 0)
         self._visit(getattr(self._step, "__name__", "function"), self._step, 0)
         for name, value in arguments.items():
@@ -73,6 +74,11 @@ class PythonState:
             if not any(path.startswith((f"{other}[", f"{other}.")) for other in changed)
         }
 
+    def other_paths(self, path: str) -> list[str]:
+        """To the same attribute, such as through the model that holds its layer."""
+        owner, _, name = path.rpartition(".")
+        return [f"{alias}.{name}" for alias in sorted(self._aliases.get(owner, ())) if owner]
+
     def values(self, path: str) -> list[str]:
         """Before and after the last look, where they are short and plain."""
         marks = [look[path][1] for look in (self._earlier, self._before) if path in look]
@@ -84,9 +90,11 @@ class PythonState:
             return
         self._kept.append(value)
         self._now[path] = ("state", None if isinstance(value, MethodType) else id(value))
+        if id(value) in self._seen:
+            self._aliases.setdefault(self._seen[id(value)], set()).add(path)
         if id(value) in self._seen or depth > MAX_DEPTH:
             return
-        self._seen.add(id(value))
+        self._seen[id(value)] = path
         if (generator := _generator_state(value)) is not None:
             self._now[path] = ("random", generator)
         elif isinstance(value, Mapping):
@@ -124,8 +132,7 @@ class PythonState:
                 self._now[f"{path}.{name}"] = ("setting", repr(value))
         if isinstance(owner, tf.keras.Model):
             for index, layer in enumerate(owner.layers):
-                if id(layer) not in self._seen:
-                    self._visit(f"{path}.layers[{index}]", layer, depth + 1)
+                self._visit(f"{path}.layers[{index}]", layer, depth + 1)
 
     def _visit_function(self, path: str, function: FunctionType, depth: int) -> None:
         if not is_own_source(function.__code__.co_filename, self._folder):
