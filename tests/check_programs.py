@@ -23,7 +23,7 @@ FAULTY = {
         def step(x, number): return x + tf.cast(number, tf.float32)
         def inputs(): return ((tf.ones(2), number) for number in itertools.count())
         """,
-        ["retrace graph number"],
+        ["retrace graph number", "leak graph"],
         "tf.constant(number)",
     ),
     "numpy_shapes": (

@@ -21,9 +21,9 @@ def predict(x):
     return model.predict(x[None], verbose=0)
 
 
-def train_on_batch(x):
+def evaluate(x):
     "GradientTape"
-    return model.train_on_batch(x[None], x[None, :1])
+    return model.evaluate(x[None], x[None, :1], verbose=0)
 
 
 def copy_weights(x):

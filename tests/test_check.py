@@ -38,7 +38,7 @@ def test_findings(examine, tmp_path, name):
     source, findings, remedy = (FAULTY | COSTLY)[name]
     advice = examine(program(tmp_path, source))
     assert outline(advice) == findings
-    assert remedy in advice.findings[-1].remedy
+    assert any(remedy in finding.remedy for finding in advice.findings)
     assert (advice.verdict == "fix-first") == (name in FAULTY)
 
 

@@ -66,7 +66,7 @@ CURES = (
         "that part in tf.py_function or tf.numpy_function.",
     ),
     Cure(
-        r"Tensor' object has no attribute|EagerTensor object has no attribute|"
+        r"Tensor'? object has no attribute|"
         r"does not support item assignment",
         "tf.function turns NumPy arguments into tensors, which lack an array's methods and cannot "
         "be changed in place. Use ops such as tf.cast, tf.reshape, tf.reduce_mean and "
@@ -96,7 +96,8 @@ CURES = (
         r"as a Python `?bool",
         "AutoGraph converts plain if, while and for statements in functions whose source it can "
         "read. It does not convert comprehensions, generators, constructors, properties, `in`, or "
-        "a library's code. Use a plain statement, or tf.cond, tf.where or tf.reduce_any.",
+        "built-ins such as max and sorted. Use a plain statement, or ops such as tf.cond, "
+        "tf.where, tf.reduce_any, tf.reduce_max and tf.sort.",
     ),
     Cure(
         ESCAPED_TENSOR,
