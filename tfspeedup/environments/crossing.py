@@ -5,6 +5,7 @@ a private package is never looked up in a public index.
 """
 
 import csv
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import Distribution
@@ -18,6 +19,7 @@ from tfspeedup.environments.overlays import borrow_packages, installed_in
 from tfspeedup.probe.profiling.names import package_name
 
 NATIVE_CODE = (".so", ".pyd", ".dylib")
+INSTALLERS_OWN = re.compile(r"\.dist-info/|\.pyc$")
 Packages = Mapping[str, Distribution]
 
 
@@ -92,10 +94,24 @@ def _is_met(need: Requirement, packages: Packages) -> bool:
     return found is not None and need.specifier.contains(found.version, prereleases=True)
 
 
-def _files(package: Distribution) -> list[PurePosixPath]:
+def _listing(package: Distribution) -> list[list[str]]:
+    """The path, hash and size of each file that can be imported or read beside its modules."""
     rows = csv.reader((package.read_text("RECORD") or "").splitlines())
-    paths = [PurePosixPath(row[0]) for row in rows if row]
-    return [path for path in paths if not path.is_absolute() and path.parts[0] != ".."]
+    return [row for row in rows if row and not row[0].startswith(("/", "../"))]
+
+
+def _files(package: Distribution) -> list[PurePosixPath]:
+    return [PurePosixPath(row[0]) for row in _listing(package)]
+
+
+def other_builds(old: Side, new: Side) -> list[str]:
+    """The packages that both have, from wheels with different contents."""
+
+    def contents(package: Distribution) -> list[list[str]]:
+        return sorted(r for r in _listing(package) if not INSTALLERS_OWN.search(r[0]))
+
+    shared = sorted(old.packages.keys() & new.packages.keys())
+    return [name for name in shared if contents(old.packages[name]) != contents(new.packages[name])]
 
 
 def crossed(base: Side, donor: Side, moved: Collection[str], folder: Path) -> Environment:

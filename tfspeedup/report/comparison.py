@@ -1,6 +1,7 @@
 """A comparison of two environments, for the terminal and for a pull request."""
 
 import re
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
@@ -30,7 +31,7 @@ LEGEND = (
 )
 
 
-def change_row(change: Change) -> list[str]:
+def _row(change: Change) -> list[str]:
     old, new = (units.seconds(estimate(arm, change.metric)) for arm in (change.old, change.new))
     name, metric = cell_name(change.record, change.new), units.METRIC_NAMES[change.metric]
     return [change.verdict, name, metric, old, new, units.percent_change(change.ratio)]
@@ -42,10 +43,32 @@ def _counts_beside(change: Change) -> str:
     return counts_text(change.changed_counts) if is_shown else ""
 
 
+class Table(NamedTuple):
+    headings: list[str]
+    changed: list[list[str]]
+    others: list[list[str]]
+    summary_of_others: str
+    legend: str
+
+
+def table_of(comparison: Comparison, with_counts: bool) -> Table:
+    """For a document. `with_counts` gives a table of times a column for them."""
+    if comparison.counts_only:
+        headings, rows = COUNT_HEADINGS, count_rows(comparison)
+        rest, legend = "within the limits", count_legend(comparison)
+    else:
+        headings = HEADINGS + ["Changed counts"] * with_counts
+        rows = [_row(c) + [_counts_beside(c)] * with_counts for c in comparison.changes]
+        rest, legend = "without a confirmed change", LEGEND
+    changed = [row for row in rows if row[0] in CHANGED]
+    others = rows[len(changed) :]
+    return Table(headings, changed, others, f"{len(others)} {rest}", legend)
+
+
 def print_comparison(console: Console, comparison: Comparison) -> None:
     table = new_table(HEADINGS[:3], HEADINGS[3:])
     for change in comparison.changes:
-        verdict, name, *rest = change_row(change)
+        verdict, name, *rest = _row(change)
         label = Text(printable(name))
         if counts := _counts_beside(change):
             label.append(f"\n  {counts}", "dim")
@@ -104,20 +127,13 @@ def _story_markdown(story: Story) -> str:
 
 
 def comparison_markdown(comparison: Comparison) -> str:
-    if comparison.counts_only:
-        headings, rows, legend = COUNT_HEADINGS, count_rows(comparison), count_legend(comparison)
-    else:
-        headings, legend = [*HEADINGS, "Changed counts"], LEGEND
-        rows = [[*change_row(change), _counts_beside(change)] for change in comparison.changes]
-    changed = [row for row in rows if row[0] in CHANGED]
-    others = rows[len(changed) :]
+    table = table_of(comparison, with_counts=True)
     parts = [f"### {_escaped(headline(comparison))}"]
     parts.append("\n".join(f"- {_escaped(line)}" for line in findings(comparison)))
-    if changed:
-        parts.append(_table(headings, changed))
+    if table.changed:
+        parts.append(_table(table.headings, table.changed))
     parts += map(_story_markdown, stories(comparison))
-    if others:
-        what = "within the limits" if comparison.counts_only else "without a confirmed change"
-        summary = f"<summary>{len(others)} {what}</summary>"
-        parts.append(f"<details>{summary}\n\n{_table(headings, others)}\n\n</details>")
-    return "\n\n".join([*parts, legend]) + "\n"
+    if table.others:
+        summary = f"<summary>{table.summary_of_others}</summary>"
+        parts.append(f"<details>{summary}\n\n{_table(table.headings, table.others)}\n\n</details>")
+    return "\n\n".join([*parts, table.legend]) + "\n"

@@ -7,7 +7,7 @@ from tfspeedup.commands.explain.profiles import Profiling, project_name
 from tfspeedup.commands.explain.questions import Inquiry, Question
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
-from tfspeedup.environments.crossing import Side
+from tfspeedup.environments.crossing import Side, other_builds
 from tfspeedup.stats.changes import Pair, compare_records, things_to_explain
 from tfspeedup.stats.profiles.code import Code, Differing, differing_packages
 
@@ -42,10 +42,10 @@ def explain_changes(measurements: Sequence[Measurement], progress: Progress) -> 
 def _known_to_differ(old: Side, new: Side, project: str | None) -> Differing:
     """Whatever the profiles see. Revisions may differ in data, or in code that only imports run."""
     before, after = Code(old.versions), Code(new.versions)
-    found = differing_packages(before, after)
+    names = [*differing_packages(before, after), *other_builds(old, new)]
     if old.environment.revision or new.environment.revision:
-        found[project] = before.version(project), after.version(project)
-    return found
+        names.append(project)
+    return {name: (before.version(name), after.version(name)) for name in names}
 
 
 def _profiled(

@@ -16,6 +16,7 @@ from tfspeedup.probe.process.channel import Message
 from tfspeedup.probe.profiling.names import package_name
 from tfspeedup.records import FIRST_PASS_CALLS
 from tfspeedup.stats.changes import Pair
+from tfspeedup.stats.counts import BUILD_COUNTS
 from tfspeedup.stats.profiles.code import Code
 from tfspeedup.stats.profiles.ops import mean_op_times
 from tfspeedup.stats.profiles.trees import read_tree
@@ -40,6 +41,8 @@ class Profiling:
         try:
             with self._workers() as workers:
                 self._warm(workers, wanted)
+            if "counts" in wanted and set(self.pair.grown_counts) & set(BUILD_COUNTS):
+                self._count_as_called()
             if cold := [metric for metric in COLD_METRICS if metric in wanted]:
                 self._cold(cold)
             self.is_complete = True
@@ -49,6 +52,7 @@ class Profiling:
     @contextlib.contextmanager
     def _workers(self) -> Iterator[list[Worker]]:
         measurement, pair = self._measurement, self.pair
+        revisions = [e.revision for e in measurement.environments if e.revision]
         # What breaks a mode or its results may be a call that only one side can make.
         is_broken = any(change.is_regression for change in pair.new.result_changes)
         with contextlib.ExitStack() as stack:
@@ -60,7 +64,7 @@ class Profiling:
                 worker.load()
                 self._inputs = worker.ask(
                     "explain_begin",
-                    trees=[str(e.tree) for e in measurement.environments if e.tree],
+                    trees=[str(root) for r in revisions for root in (r.tree, r.repository)],
                     project=project_name(measurement.environments),
                     leave_out=[] if is_broken else worker.arm.left_out,
                 )
@@ -86,6 +90,15 @@ class Profiling:
             for profile, side in zip(self.profiles, zip(*passes, strict=True), strict=True):
                 profile.trees["steady_s"] = read_tree(side, count)
             self._ops(workers, count)
+
+    def _count_as_called(self) -> None:
+        """A replayed call would hide the traces that new inputs cause."""
+        if later := min(self._inputs["inputs"], FIRST_PASS_CALLS) - 1:
+            with self._workers() as workers:
+                _ask(workers, "run", count=1)
+                replies = _ask(workers, "calls", count=later)
+            for profile, seen in zip(self.profiles, replies, strict=True):
+                profile.trees["counts"] = read_tree([seen], later, count=True)
 
     def _ops(self, workers: list[Worker], count: int) -> None:
         if not all(profile.builds["functions"] for profile in self.profiles):

@@ -34,7 +34,7 @@ def is_probe(code: CodeType) -> bool:
 
 class Places:
     def __init__(self, source_folder: Path, trees: list[str], project: str | None) -> None:
-        """`trees` are the roots of the repository's copies, and `project` is its name."""
+        """`trees` are the roots of the repository and its copies, and `project` is its name."""
         self._folder = source_folder.resolve()
         self._trees = [Path(tree).resolve() for tree in trees]
         self._project = project
@@ -115,5 +115,5 @@ class Places:
         module = path.relative_to(root).parts[0].removesuffix(".py")
         is_script = root == path.parent == self._folder
         name = None if is_script else self._top_level.get(module, module)
-        tree = None if site else next((t for t in self._trees if t in path.parents), None)
+        tree = None if site else next((f for f in path.parents if f in self._trees), None)
         return (self._project, tree) if tree else (name, root)

@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 
 from tfspeedup.report import comparison_text, explanation_text
-from tfspeedup.report.comparison import HEADINGS, LEGEND, change_row
+from tfspeedup.report.comparison import table_of
 from tfspeedup.report.comparison_page.flame_graph import CAPTIONS, boxes
 from tfspeedup.report.terminal import printable
 from tfspeedup.stats.changes import Comparison
@@ -20,18 +20,11 @@ def comparison_html(comparison: Comparison) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    if comparison.counts_only:
-        headings, rows = comparison_text.COUNT_HEADINGS, comparison_text.count_rows(comparison)
-        legend = comparison_text.count_legend(comparison)
-    else:
-        headings, rows, legend = HEADINGS, list(map(change_row, comparison.changes)), LEGEND
     gate = comparison.records[0].gate
     return environment.get_template("page.html").render(
         headline=comparison_text.headline(comparison),
         findings=comparison_text.findings(comparison),
-        headings=headings,
-        rows=rows,
-        legend=legend,
+        **table_of(comparison, with_counts=False)._asdict(),
         is_explained=bool(gate and gate.explained),
         stories=explanation_text.stories(comparison),
         text=explanation_text,

@@ -7,7 +7,7 @@ from tfspeedup.stats import units
 
 CAPTIONS = {
     "seconds": "Time in Python and C functions, under a profiler that slows them",
-    "calls": "Python and C calls in one warm call",
+    "calls": "Python and C calls that one call makes",
     "ops": "Graph nodes, under the code that adds them",
 }
 MORE, LESS, SAME = (230, 110, 30), (60, 150, 220), (232, 232, 232)

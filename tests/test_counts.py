@@ -1,0 +1,123 @@
+"""The gate on counts and the reports of causes, on synthetic records."""
+
+import html
+import re
+
+import pytest
+from support import cli, store, synthetic_record
+
+import tfspeedup
+from tfspeedup.api.results import CompareResult
+from tfspeedup.errors import InputError
+from tfspeedup.records import Cause, Counts, Explanation, Flame, Gate, Place
+from tfspeedup.report.comparison_page.flame_graph import boxes
+from tfspeedup.report.explanation_text import one_line_cause
+
+RELEASES = ("2.21.0", "2.22.0")
+BEFORE = {"traces": 1, "xla_compiles": 0, "graph_nodes": 100, "python_calls": 1000}
+MARKUP = "<script>alert(1)</script> [red]a|b`c` *d*"
+FRAMES = [(0, "all", "", 1, 1, 10, 25, 30), (1, MARKUP, "", 0, 1, 0, 20, 20)]
+FRAMES += [(2, "inner", "", 0, 1, 0, 5, 5), (1, "gone", "", 1, 0, 5, 0, 5)]
+
+
+def counted(threshold=0.1, old=(), counts_only=True, **new):
+    gate = Gate(steady_threshold=0.03, cold_threshold=0.15, plan="p", finished=True)
+    gate.counts_only, gate.count_threshold = counts_only, threshold
+    rounds = 0 if counts_only else 7
+    record = synthetic_record(releases=RELEASES, rounds=rounds, command="compare", gate=gate)
+    for arm in record.arms:
+        is_changed = (arm.install, arm.mode) == (RELEASES[1], "graph")
+        arm.counts = Counts(**BEFORE | dict(old) | (new if is_changed else {}))
+    return record
+
+
+def explained(name="update", about="counts"):
+    record = counted(traces=8)
+    caller = Place(function="train", file="lib.py", line=9, source=f"update({name})")
+    cause = Cause(
+        **{"function": name, "package": "keras", "file": "lib.py", "line": 3, "kind": "trace"},
+        **{"calls": (1, 8), "share": 1, "argument": "rate", "caller": caller},
+    )
+    explanation = Explanation(about=about, package="keras", versions=("3.1", "3.2"), causes=[cause])
+    explanation.evidence, explanation.flames = "crossing", [Flame(unit="calls", frames=FRAMES)]
+    record.arm(RELEASES[1], None, "graph").explanations = [explanation]
+    return record
+
+
+@pytest.mark.parametrize(
+    ("settings", "status"),
+    [
+        ({}, 0),
+        ({"traces": 2, "threshold": 100}, 1),
+        ({"xla_compiles": 1}, 1),
+        ({"traces": 0, "graph_nodes": 10}, 0),
+        ({"python_calls": 1100}, 0),
+        ({"python_calls": 1101}, 1),
+        ({"graph_nodes": 111}, 1),
+        ({"graph_nodes": 111, "threshold": 0.2}, 0),
+        ({"python_calls": 1001, "threshold": 0}, 1),
+        ({"old": {"python_calls": 10}, "python_calls": 30}, 0),
+        ({"old": {"python_calls": 10}, "python_calls": 31}, 1),
+        ({"python_calls": 5000, "counts_only": False, "threshold": None}, 0),
+        ({"python_calls": 5000, "counts_only": False}, 1),
+    ],
+)
+def test_builds_may_not_grow_and_sizes_may_up_to_the_threshold(settings, status):
+    assert CompareResult([counted(**settings)]).exit_status == status
+
+
+def test_a_mode_that_could_not_be_counted_is_no_pass():
+    result = CompareResult([counted(python_calls=None)])
+    assert (result.outcome, result.exit_status > 1) == ("incomplete", True)
+    assert "a warm call raised" in repr(result)
+
+
+@pytest.mark.parametrize("percent", [-1, float("nan"), float("inf")])
+def test_a_bad_threshold_is_refused(percent):
+    with pytest.raises(InputError, match="threshold for counts"):
+        tfspeedup.compare("2.21", "2.22", counts=True, count_threshold=percent)
+
+
+def test_merge_gives_the_causes_in_every_form(tmp_path):
+    files = {name: tmp_path / f"out.{name}" for name in ("json", "markdown", "html")}
+    options = [part for name, path in files.items() for part in (f"--{name}", path)]
+    output = cli("merge", store(tmp_path / "shards", explained()), *options, status=1)
+    for text in (output, files["markdown"].read_text(), files["html"].read_text()):
+        assert "update (lib.py:3) goes from 1 to 8 traces" in text
+        assert "Due to keras 3.1 to 3.2" in text
+    assert '"argument": "rate"' in files["json"].read_text()
+
+
+def test_a_change_has_the_keys_of_the_contract():
+    (change,) = CompareResult([explained()]).to_json()["changes"]
+    assert (change["metric"], change["verdict"], change["package"]) == ("traces", "higher", "keras")
+    wanted = {"package": "keras", "function": "update", "file": "lib.py", "line": 3}
+    assert change["causes"][0].items() >= (wanted | {"calls": [1, 8], "share": 1}).items()
+
+
+def test_users_text_stays_text_and_the_page_needs_no_network():
+    result = CompareResult([explained(MARKUP)])
+    page, markdown = result.to_html(), result.to_markdown()
+    assert MARKUP not in page and MARKUP in html.unescape(page)
+    assert not re.search(r"https?:|src=|@import|url\(", page)
+    assert f"`` update({MARKUP}) ``" in markdown
+    assert r"\<script\>alert(1)\</script\> \[red\]a\|b" in markdown
+
+
+def test_a_flame_graph_puts_callees_under_their_callers_and_colours_by_change():
+    _, new, inner, gone = laid = boxes(Flame(unit="calls", frames=FRAMES))
+    assert [(round(box.left), round(box.width)) for box in laid] == [
+        *((0, 100), (0, 67), (0, 17), (67, 17))
+    ]
+    assert new.colour == inner.colour == "#e66e1e" and gone.colour == "#3c96dc"
+
+
+def test_the_cause_of_a_step_in_the_history_is_found_only_for_that_step():
+    stored, case = [explained(), explained("other", "trace_s")], synthetic_record()
+    line = "keras 3.1 to 3.2: update (lib.py:3) goes from 1 to 8 traces"
+    assert one_line_cause(stored, case, RELEASES, None, "graph") == line
+    assert "other" in one_line_cause(stored, case, RELEASES, None, "graph", "trace_s")
+    assert not one_line_cause(stored, case, RELEASES, None, "graph", "first_call_s")
+    assert not one_line_cause(stored, case, RELEASES, None, "xla")
+    assert not one_line_cause(stored, case, ("2.20.0", "2.22.0"), None, "graph")
+    assert not one_line_cause(stored, synthetic_record(version="x"), RELEASES, None, "graph")
