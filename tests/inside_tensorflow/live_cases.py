@@ -125,6 +125,14 @@ def trained_model_step():
     return lambda x: model.train_step((x, Y))["loss"]
 
 
+def adapted_text_model():
+    words = keras.layers.TextVectorization(output_sequence_length=2)
+    words.adapt(["a b c", "b c d"])
+    embedding = keras.layers.Embedding(8, 3)
+    embedding(tf.constant([0]))
+    return lambda x: x * embedding(words(tf.constant(["d a"])))[0]
+
+
 def deep_model():
     last = first = keras.Input([3])
     for _ in range(400):
@@ -155,7 +163,14 @@ def module_with_a_table_and_a_dataset():
 
 
 @pytest.mark.parametrize(
-    "build", [trained_method, trained_model_step, deep_model, module_with_a_table_and_a_dataset]
+    "build",
+    [
+        trained_method,
+        trained_model_step,
+        adapted_text_model,
+        deep_model,
+        module_with_a_table_and_a_dataset,
+    ],
 )
 def test_a_copy_goes_on_exactly_where_the_original_does(results_of_copy, build):
     function = build()

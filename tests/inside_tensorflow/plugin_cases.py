@@ -1,6 +1,7 @@
 """Tests as a user would write them. test_plugin.py runs these where TensorFlow is installed."""
 
 import dataclasses
+import importlib
 import itertools
 import random
 import warnings
@@ -142,6 +143,22 @@ def test_a_lost_side_effect_disagrees():
 
     with pytest.raises(AssertionError, match="seen` changes eagerly"):
         assert_agrees_with_eager(record, [X])
+
+
+def test_a_lost_side_effect_elsewhere_in_the_project_disagrees(tmp_path, monkeypatch):
+    (tmp_path / "counting.py").write_text(
+        "import tensorflow as tf\n"
+        "class Counting(tf.keras.layers.Layer):\n"
+        "    calls = 0\n"
+        "    def call(self, x):\n"
+        "        self.calls += 1\n"
+        "        return x\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    model = tf.keras.Sequential([importlib.import_module("counting").Counting()])
+    with pytest.raises(AssertionError, match="calls` changes eagerly"):
+        assert_agrees_with_eager(model, BATCHES[0][:1])
 
 
 def test_frozen_python_randomness_disagrees():

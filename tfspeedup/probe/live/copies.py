@@ -61,6 +61,8 @@ def recipe_for(value: Any) -> Recipe | None:
         return _dataset_recipe(value)
     if kind is tf.lookup.StaticHashTable:
         return _table, (*value.export(), value._default_value)
+    if kind is tf.lookup.experimental.MutableHashTable:
+        return _mutable_table, (*value.export(), value._default_value)
     if issubclass(kind, tf.distribute.Strategy) and kind.__name__.startswith("_Default"):
         return tf.distribute.get_strategy, ()
     if issubclass(kind, (*BOUND_TO_THE_PROCESS, tf.distribute.Strategy, Function)):
@@ -140,6 +142,12 @@ def _dataset(graph: bytes, element_spec: Any) -> Any:
 
 def _table(keys: Any, values: Any, default: Any) -> Any:
     return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+
+
+def _mutable_table(keys: Any, values: Any, default: Any) -> Any:
+    table = tf.lookup.experimental.MutableHashTable(keys.dtype, values.dtype, default)
+    table.insert(keys, values)
+    return table
 
 
 def _lock(is_reentrant: bool) -> Any:

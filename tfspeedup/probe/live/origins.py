@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from tfspeedup.probe.process.failures import PACKAGE
@@ -73,6 +73,14 @@ def global_names(code: CodeType) -> list[str]:
     return [step.argval for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))]
 
 
+def lacks_source(function: FunctionType) -> bool:
+    """Generated methods, such as a dataclass's __init__, never have any, and do not count."""
+    filename = function.__code__.co_filename
+    return not (
+        function.__name__[:2] == "__" or is_library(filename) or linecache.getlines(filename)
+    )
+
+
 def project_folder(*modules: ModuleType) -> Path:
     """Above the top package of the first that is a file of the user's. Else the current folder."""
     for module in modules:
@@ -94,8 +102,6 @@ class SourceFiles:
     def __init__(self, project: Path, scratch: Path) -> None:
         self._project, self._scratch = project, scratch
         self._paths: dict[str, str] = {}
-        self.missing: dict[str, None] = {}
-        """The names of the functions that have no source."""
 
     def moved(self, code: CodeType) -> CodeType:
         constants = (self.moved(c) if isinstance(c, CodeType) else c for c in code.co_consts)
@@ -110,10 +116,6 @@ class SourceFiles:
             self._paths[filename] = str(
                 self._project / os.path.relpath(path, self._project.resolve())
             )
-        # Such as a dataclass's __init__, which never has any.
-        is_generated = code.co_name.startswith("__") or code.co_name.endswith(("comp>", "expr>"))
-        if not (is_generated or linecache.getlines(filename)):
-            self.missing[code.co_name] = None
         return self._paths[filename]
 
     def _file_for(self, filename: str) -> Path:

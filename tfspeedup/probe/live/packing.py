@@ -85,7 +85,7 @@ class Packer(cloudpickle.Pickler):
         """`known` is the `shells` of an earlier pass."""
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.shells: dict[int, Any] = {}
-        self.own_modules: dict[str, ModuleType] = {}
+        self.without_source: set[str] = set()
         self._sources, self._left_out, self._known = sources, left_out, known
         self._steps: collections.deque[tuple[Reach, Any]] = collections.deque()
         self._reach = Reach("")
@@ -142,7 +142,6 @@ class Packer(cloudpickle.Pickler):
         if module is sys.modules["__main__"]:
             return unpacking.namespace, ("__main__",)
         if origins.is_own(module):
-            self.own_modules[module.__name__] = module
             return unpacking.own_module, (module.__name__, vars(module).get("__file__"))
         return unpacking.library, (module.__name__,)
 
@@ -162,6 +161,8 @@ class Packer(cloudpickle.Pickler):
         """Unlike cloudpickle's copy, it shares its globals and cells as the original does."""
         code, namespace = function.__code__, function.__globals__
         home = self._home(namespace)
+        if origins.lacks_source(function):
+            self.without_source.add(function.__name__)
         early = {
             name: namespace[name]
             for name in (origins.global_names(code) if isinstance(home, _Namespace) else ())

@@ -64,9 +64,9 @@ def pack(function: Any, calls: Any, folder: Path, same_packages: bool) -> Packed
         f"today's value of `{reach.name}`, but the one that its module sets: {why}"
         for reach, why in left_out.items()
     ]
-    if sources.missing:
+    if missing := sorted(packer.without_source):
         unchecked.append(
-            f"what only the lines of {', '.join(list(sources.missing)[:3])} would show. Python has "
+            f"what only the lines of {', '.join(missing[:3])} would show. Python has "
             "no source for it, so AutoGraph cannot convert it either"
         )
     source = _write_module(folder, project, same_packages)

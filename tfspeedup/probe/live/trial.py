@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Callable
 
 import tensorflow as tf
@@ -20,7 +22,9 @@ from tfspeedup.probe.live.callables import (
     plain_form,
     require_function,
 )
+from tfspeedup.probe.live.copies import KERAS
 from tfspeedup.probe.live.functions import ColdFunctions, running_eagerly
+from tfspeedup.probe.live.origins import is_library
 from tfspeedup.probe.live.state import ProgramState, Saved
 from tfspeedup.probe.loading.calls import Call, Calls
 from tfspeedup.probe.loading.seeds import StepRandomness
@@ -62,7 +66,7 @@ class Trial:
         is_seeded = context.global_seed() is not None
         self._own_draws = StepRandomness(offset=1).active if is_seeded else contextlib.nullcontext
         home = home_of(function)
-        self._folder = Path(getattr(home, "__file__", None) or "cell").absolute().parent
+        self._folder = _own_folder(home)
         self._python_state = PythonState(home, self._plain, self._folder)
 
     @contextlib.contextmanager
@@ -130,6 +134,16 @@ class Trial:
             for output in op.outputs
         }
         return next((name for name in FLOATS if name in used), None)
+
+
+def _own_folder(home: ModuleType) -> Path:
+    """Python state is watched in the code under it: the project, or the function's own package."""
+    top = sys.modules.get(home.__name__.partition(".")[0], home)
+    filename = getattr(top, "__file__", None) or getattr(home, "__file__", None)
+    if not filename or top.__name__ in (*KERAS, "tensorflow"):
+        return Path.cwd()
+    path = Path(filename).absolute()
+    return Path.cwd() if Path.cwd() in path.parents and not is_library(filename) else path.parent
 
 
 def uses_tf32() -> bool:
