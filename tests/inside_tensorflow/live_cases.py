@@ -4,6 +4,7 @@ The functions of this module stand for those of a user's own module. A notebook 
 """
 
 import dataclasses
+import fractions
 import functools
 import re
 import sys
@@ -28,6 +29,7 @@ X = tf.constant([[1.0, -2.0, 3.0], [0.5, 0.0, 2.0]])
 Y = tf.constant([[1.0], [0.0]])
 CALLS = [(X * i,) for i in range(1, 6)]
 RATE = 1.0
+SHIFT = fractions.Fraction(0)
 UNSET = object()
 WRITERS = {}
 
@@ -42,7 +44,7 @@ CONFIG = Config()
 
 
 def configured(x, bias=UNSET):
-    return x * RATE * CONFIG.scale + Config.offset + (0 if bias is UNSET else 100)
+    return x * RATE * CONFIG.scale + Config.offset + float(SHIFT) + (0 if bias is UNSET else 100)
 
 
 def uses_writers(x):
@@ -183,9 +185,10 @@ def test_a_copy_goes_on_exactly_where_the_original_does(results_of_copy, build):
 
 def test_a_module_has_the_data_of_today(results_of_copy, monkeypatch):
     monkeypatch.setitem(globals(), "RATE", 2.0)
+    monkeypatch.setitem(globals(), "SHIFT", fractions.Fraction(1, 4))
     monkeypatch.setattr(CONFIG, "scale", 3.0)
     monkeypatch.setattr(Config, "offset", 0.5)
-    np.testing.assert_array_equal(results_of_copy(configured, [X])[0][0], X * 6 + 0.5)
+    np.testing.assert_array_equal(results_of_copy(configured, [X])[0][0], X * 6 + 0.75)
 
 
 def test_settings_of_keras_are_copied(results_of_copy):

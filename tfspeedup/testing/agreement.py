@@ -165,21 +165,20 @@ class _Comparison:
 
     def _observations(self, number: int, start: Saved, runs: list[Run]) -> list[Observation]:
         changed = self._trial.state.changed(start, [run.state for run in runs])
-        return [
-            Observation(
-                **{
-                    "calls": [{}] * (number - 1) + [run.outcome],  # so that it keeps its number
-                    "variables": [
-                        {"name": name, **(self._snapshot.add(values[index]) if values else SAME)}
-                        for name, values in changed
-                    ],
-                    "arrays": self._folder,
-                    "tf32": self._tf32,
-                    "precision": self._precision,
-                }
+
+        def observation(index: int) -> Observation:
+            fields: dict[str, Any] = {
+                "calls": [{}] * (number - 1) + [runs[index].outcome],  # so it keeps its number
+                "variables": [
+                    {"name": name, **(self._snapshot.add(values[index]) if values else SAME)}
+                    for name, values in changed
+                ],
+            }
+            return Observation(
+                **fields, arrays=self._folder, tf32=self._tf32, precision=self._precision
             )
-            for index, run in enumerate(runs)
-        ]
+
+        return [observation(index) for index in range(len(runs))]
 
     def _differences(self, reference: Observation, other: Observation) -> dict[str, Difference]:
         return {found.place: found for found in differences(reference, other, variables=True)}

@@ -103,7 +103,7 @@ class ColdFunctions:
         is_new = id(function) not in self._identities
         if is_new:
             # Two objects of the same code in one call are two functions, as two layers are.
-            code = getattr(inner, "__code__", type(inner))
+            code: Any = getattr(inner, "__code__", type(inner))
             self._identities[id(function)] = code, self._new_in_call[code]
             self._new_in_call[code] += 1
         arguments = self._arguments.describe(named_arguments(function, args, kwargs))

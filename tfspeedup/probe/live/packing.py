@@ -7,14 +7,12 @@ are imported again; the data of the user's modules is then replaced by today's.
 
 from __future__ import annotations
 
-import argparse
 import collections
 import contextlib
 import enum
 import functools
 import marshal
 import pickle
-import random
 import sys
 from collections.abc import Collection, Iterator
 from types import (
@@ -24,23 +22,16 @@ from types import (
     FunctionType,
     MethodType,
     ModuleType,
-    SimpleNamespace,
 )
 from typing import IO, Any, Callable, NamedTuple
 
 import cloudpickle
-import numpy as np
 import tensorflow as tf
 
 from tfspeedup.probe.live import copies, origins, unpacking
-from tfspeedup.probe.observing.python_state import CONTAINERS, PLAIN
+from tfspeedup.probe.observing.python_state import PLAIN
 
-DATA = (
-    *(*PLAIN, *CONTAINERS, dict, np.ndarray, SimpleNamespace, argparse.Namespace),
-    *(random.Random, np.random.Generator, np.random.RandomState, tf.random.Generator),
-    *(tf.Tensor, tf.Variable, tf.Module, tf.__internal__.CompositeTensor),
-    *(FunctionType, MethodType, functools.partial, copies.Function, ModuleType),
-)
+CALLABLE_DATA = (tf.Module, FunctionType, MethodType, functools.partial, copies.Function)
 # A class's own code, such as its __new__, runs while its instances are unpickled.
 NEEDED_AT_ONCE = (ModuleType, type, FunctionType, BuiltinFunctionType, int, float, str)
 FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__")
@@ -273,10 +264,13 @@ def _contents(cells: Collection[CellType]) -> Iterator[Any]:
 
 
 def _is_data(value: Any) -> bool:
-    """As opposed to the machinery of a module, such as a logger or a registry of a library's."""
+    """As opposed to a library's machinery, such as a dispatcher, and its singletons."""
     kind = type(value)
+    if issubclass(kind, type):
+        return False
     home = sys.modules.get(kind.__module__)
-    is_users = origins.is_own(home) or not origins.is_importable(home)
-    return issubclass(kind, DATA) or (
-        not issubclass(kind, type) and (is_users or copies.is_from_keras(kind))
-    )
+    if not home or not origins.is_importable(home) or origins.is_own(home):
+        return True
+    if callable(value):
+        return issubclass(kind, CALLABLE_DATA) or copies.is_from_keras(kind)
+    return isinstance(value, PLAIN) or not any(value is known for known in vars(home).values())

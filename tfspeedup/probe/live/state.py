@@ -65,7 +65,7 @@ class ProgramState:
             self.restore(start)
 
     def _note(self, variable: Any) -> None:
-        handle = getattr(variable, "_handle", None)
+        handle: Any = getattr(variable, "_handle", None)
         key = id(handle)
         if key in self._variables or not is_eager_tensor(handle):
             return
