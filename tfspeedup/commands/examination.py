@@ -197,20 +197,20 @@ class Examination:
         yield from leak_findings({mode: seen[mode] for mode in DEFAULT_MODES})
 
     def _silent_changes(self, seen: dict[str, Observation]) -> Iterator[Finding]:
-        graph, xla = self._by_mode["graph"], self._by_mode["xla"]
-        shown = self._by_mode[(self._retracing and self._retracing.cure) or "graph"]
-        hidden = self._hidden if shown is graph and not graph.agreement.difference else None
-        found = (hidden or graph).agreement
-        for finding in silent_changes.graph_findings(
-            found.difference,
-            seen["eager"],
-            (hidden or shown).observation,
-            found.clues,
-            values_unchecked=bool(found.unmatched_places),
-        ):
-            if not hidden:
-                yield finding
-            elif finding.line:  # without a known cause, the cure itself is what differs
+        graph, xla = (self._by_mode[mode].agreement for mode in ("graph", "xla"))
+        cure = self._retracing and self._retracing.cure
+        if self._hidden and not (cure or graph.difference):
+            # How it differs says little, since a cure makes all inputs before the first call.
+            hidden = self._hidden.observation
+            for finding in silent_changes.graph_findings(None, seen["eager"], hidden, (), True):
                 yield replace(finding, message=f"Once it stops retracing: {finding.message}")
-        if not graph.agreement.difference:
-            yield from silent_changes.xla_findings(xla.agreement.difference, xla.agreement.clues)
+        else:
+            yield from silent_changes.graph_findings(
+                graph.difference,
+                seen["eager"],
+                seen[cure or "graph"],
+                graph.clues,
+                values_unchecked=bool(graph.unmatched_places),
+            )
+        if not graph.difference:
+            yield from silent_changes.xla_findings(xla.difference, xla.clues)
