@@ -5,7 +5,7 @@ import math
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,10 @@ from tfspeedup.asv.naming import (
     parameter_grid,
 )
 from tfspeedup.asv.plugin import ReleaseHistory
-from tfspeedup.files import write_file
-from tfspeedup.modes import DEFAULT_MODES
+from tfspeedup.files import short_hash, write_file
 from tfspeedup.records import Arm, Record
 from tfspeedup.stats.estimates import sample_value
-from tfspeedup.stats.selection import Result, best_results
+from tfspeedup.stats.selection import Result, ranked_results
 from tfspeedup.subjects.catalogue import workloads
 
 BENCHMARKS_API = 2
@@ -60,18 +59,23 @@ class _Suite:
 def export_to_asv(records: Sequence[Record], asv_results: Path) -> int:
     """Returns the number of result files. asv gets only what releases.json lists."""
     history = ReleaseHistory("", "")
-    best = best_results(records, {name: w.version for name, w in workloads().items()})
     suites = {
         name: _Suite(f"{w.family}.{name}", w.version, parameter_grid(w, sweep=True), w.source)
         for name, w in workloads().items()
     }
+    exported = _exported(records, history.get_tags())
+    users: dict[str, list[Record]] = defaultdict(list)
     files: dict[tuple[str, str], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     machines = {}
-    for key, result in best.items():
-        if not result.outdated and key.release in history.get_tags():
-            suites.setdefault(key.workload, _user_suite(result.record))
-            files[key.machine, key.release][key.workload].append(result)
-            machines[key.machine] = machine_fields(result.record.machine)
+    for result in exported:
+        record, name = result.record, result.name
+        if record.origin or name not in workloads():
+            name = f"{record.family}/{name}"  # apart from a built-in workload of that name
+            users[name].append(record)
+        files[record.machine.name, result.install.release][name].append(result)
+        machines[record.machine.name] = machine_fields(record.machine)
+    for name, found in sorted(users.items()):
+        suites[name] = _user_suite(name, found, {suite.name for suite in suites.values()})
 
     # asv's own writes are not atomic, so they go to a staging folder first.
     with tempfile.TemporaryDirectory() as staging:
@@ -92,10 +96,28 @@ def export_to_asv(records: Sequence[Record], asv_results: Path) -> int:
     return len(files)
 
 
-def _user_suite(record: Record) -> _Suite:
-    name = re.sub(r"\W", "_", record.workload, flags=re.ASCII)
-    grid: dict[str, Sequence[object]] = {"mode": DEFAULT_MODES, "device": DEVICES}
-    return _Suite(f"{record.family}.{name}", record.version, grid, record.question)
+def _exported(records: Sequence[Record], releases: Container[str]) -> list[Result]:
+    """Listed releases. The same TensorFlow among other packages only fills their gaps."""
+    ranked = ranked_results(records, {name: w.version for name, w in workloads().items()})
+    usable = [r for r in ranked if r.standing and not r.outdated and r.install.release in releases]
+    usable.sort(key=lambda result: result.standing)
+    return list({r.key._replace(release=r.install.release): r for r in usable}.values())
+
+
+def _user_suite(name: str, records: Sequence[Record], taken: Container[str]) -> _Suite:
+    """With no catalogue entry, its parameters are those that its records have."""
+    family, workload = (re.sub(r"\W", "_", part, flags=re.ASCII) for part in name.split("/", 1))
+    if f"{family}.{workload}" in taken:
+        workload += f"_{short_hash(name)[:6]}"
+    grid: dict[str, Sequence[object]] = {
+        size: sorted({record.params[size] for record in records if size in record.params})
+        for size in dict.fromkeys(size for record in records for size in record.params)
+    }
+    arms = [arm for record in records for arm in record.arms]
+    if any(arm.form for arm in arms):
+        grid["form"] = list(dict.fromkeys(arm.form for arm in arms))
+    grid |= {"mode": list(dict.fromkeys(arm.mode for arm in arms)), "device": DEVICES}
+    return _Suite(f"{family}.{workload}", records[0].version, grid, records[0].question)
 
 
 def _add_results(file: Results, suite: _Suite, results: list[Result]) -> None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from tfspeedup.records import Record
 from tfspeedup.stats.history import History
-from tfspeedup.stats.selection import Result, best_results, release_order
+from tfspeedup.stats.selection import Result, ranked_results, release_order
 from tfspeedup.stats.summary import Summary, summarise
 from tfspeedup.stats.sweeps import Curve, curves
 from tfspeedup.subjects.catalogue import Workload, family_rank
@@ -49,11 +49,18 @@ class View:
     @cached_property
     def releases(self) -> list[str]:
         current = [result for result in self.results if not result.outdated] or self.results
-        return sorted({result.install.release for result in current}, key=release_order)
+        return sorted({result.release for result in current}, key=release_order)
+
+    @cached_property
+    def newest(self) -> str:
+        """The release that the view is about: a listed one, if any was measured."""
+        return max(
+            self.results, key=lambda r: (not r.outdated, r.standing, release_order(r.release))
+        ).release
 
     def is_current(self, subject: Subject) -> bool:
         headline = subject.headline
-        return not headline.outdated and headline.install.release == self.releases[-1]
+        return not headline.outdated and headline.release == self.newest
 
     def fair_speedups(self, mode: str) -> dict[str, list[float]]:
         """By family, for each workload's first form. Inflated baselines are left out."""
@@ -72,33 +79,34 @@ class View:
 
 def views(records: Sequence[Record], catalogue: Mapping[str, Workload]) -> list[View]:
     """The one with the most results first."""
-    versions = {record.workload: record.version for record in records if record.command == "run"}
-    versions |= {name: workload.version for name, workload in catalogue.items()}
-    paired = best_results([record for record in records if len(record.installs) > 1], versions)
+    ranked = ranked_results(records, {name: w.version for name, w in catalogue.items()})
     # A history prefers releases that took turns, even to a newer run of one of them.
-    for_history = {key: result for key, result in paired.items() if not result.outdated}
+    for_history = {r.key: r for r in ranked if len(r.record.installs) > 1 and not r.outdated}
     grouped: dict[tuple[str, str], dict[str, list[tuple[Result, Result]]]] = defaultdict(dict)
-    for key, result in best_results(records, versions).items():
+    for key, result in {result.key: result for result in ranked}.items():
         pair = result, for_history.get(key, result)
-        grouped[key.machine, key.device].setdefault(key.workload, []).append(pair)
+        grouped[key.machine, key.device].setdefault(key.name, []).append(pair)
     order = {name: rank for rank, name in enumerate(catalogue)}
     found = []
     for (machine, device), by_workload in grouped.items():
-        subjects = [_subject(catalogue.get(name), pairs) for name, pairs in by_workload.items()]
+        subjects = [_subject(catalogue, pairs) for pairs in by_workload.values()]
         subjects.sort(key=lambda s: (family_rank(s.record.family), order.get(s.record.workload, 0)))
         results = [result for pairs in by_workload.values() for result, _ in pairs]
         found.append(View(machine, device, subjects, results))
     return sorted(found, key=lambda view: (-len(view.results), view.machine, view.device))
 
 
-def _subject(workload: Workload | None, pairs: list[tuple[Result, Result]]) -> Subject:
+def _subject(catalogue: Mapping[str, Workload], pairs: list[tuple[Result, Result]]) -> Subject:
+    record = pairs[0][0].record
+    workload = None if record.origin else catalogue.get(record.workload)
+
     def rank(result: Result) -> tuple[object, ...]:
         is_default = bool(workload and result.record.params == workload.default_params)
-        return not result.outdated, release_order(result.install.release), is_default
+        return not result.outdated, result.standing, release_order(result.release), is_default
 
     headline = max((result for result, _ in pairs), key=rank)
     comparable = [pair for pair in pairs if pair[0].record.version == headline.record.version]
-    sizes = [r for r, _ in comparable if r.install.release == headline.install.release]
+    sizes = [r for r, _ in comparable if r.release == headline.release]
     history = [r for _, r in comparable if r.record.params == headline.record.params]
-    history.sort(key=lambda result: release_order(result.install.release))
-    return Subject(workload, headline, curves(sizes), {r.install.release: r for r in history})
+    history.sort(key=lambda result: release_order(result.release))
+    return Subject(workload, headline, curves(sizes), {r.release: r for r in history})

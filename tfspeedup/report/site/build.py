@@ -1,7 +1,6 @@
 """Builds the site aside, and only then replaces the last one."""
 
 import multiprocessing
-import shutil
 import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +10,12 @@ from tfspeedup.asv.explorer import publish_explorer
 from tfspeedup.environments.machine import usable_cores
 from tfspeedup.environments.releases import listed_releases
 from tfspeedup.errors import STOP_SIGNALS, InputError
+from tfspeedup.report.site.manifest import replace_site
 from tfspeedup.report.site.pages import Pages, Plot, folder_of
 from tfspeedup.stats.views import views
 from tfspeedup.store import read_records
 from tfspeedup.subjects.catalogue import workloads
 
-# Lists what the last build wrote, so that nothing else in the folder is ever removed.
-MANIFEST = ".tfspeedup-site"
 MAX_DRAWING_PROCESSES = 8
 
 
@@ -31,7 +29,7 @@ def build_site(results: Path, out: Path) -> dict[str, Path]:
         )
     listed = {release.version for release in listed_releases()}
     has_explorer = any(
-        result.install.release in listed and not result.outdated
+        result.standing and result.install.release in listed and not result.outdated
         for view in found
         for result in view.results
     )
@@ -45,7 +43,7 @@ def build_site(results: Path, out: Path) -> dict[str, Path]:
             explorer = threads.submit(publish_explorer, records, staging / "asv")
             pool.map(Plot.draw, plots, chunksize=1)
             explorer.result()
-        _replace(staging, out)
+        replace_site(staging, out)
     return {f"{view.machine}, {view.device}": out / folder_of(view, found) for view in found}
 
 
@@ -53,18 +51,3 @@ def _ignore_interrupts() -> None:
     """The parent reports them, and ends the pool with SIGTERM."""
     for number in set(STOP_SIGNALS) - {signal.SIGTERM}:
         signal.signal(number, signal.SIG_IGN)
-
-
-def _replace(staging: Path, out: Path) -> None:
-    manifest = out / MANIFEST
-    ours = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
-    names = {path.name for path in staging.iterdir()}
-    present = {path.name for path in out.iterdir()}
-    if foreign := sorted(names & present - ours):
-        raise InputError(f"{out / foreign[0]} is not from an earlier report. Choose another --out.")
-    manifest.write_text("\n".join(sorted(ours | names)), "utf-8")
-    for name in ours & present:
-        (shutil.rmtree if (out / name).is_dir() else Path.unlink)(out / name)
-    for name in names:
-        (staging / name).rename(out / name)
-    manifest.write_text("\n".join(sorted(names)), "utf-8")

@@ -12,13 +12,14 @@ COLUMNS = (
     *("machine", "device", "tensorflow", "family", "workload", "params", "form", "outdated"),
     *("mode", "status", "reason", "rounds"),
     *(f"{name}{end}" for name in ESTIMATES for end in ("", "_low", "_high")),
-    *("inflated", "break_even_calls", "traces", "peak_memory_bytes"),
+    *("inflated", "break_even_calls", "traces", "peak_memory_bytes", "name", "release"),
 )
 
 
 def write_downloads(view: View, folder: Path) -> None:
     cases: list[Json] = [
-        case_json(result.record, result.install, form) | {"outdated": result.outdated}
+        case_json(result.record, result.install, form)
+        | {"outdated": result.outdated, "name": result.name, "release": result.release}
         for result in view.results
         for form in result.record.forms
     ]
@@ -34,6 +35,7 @@ def _sweeps(view: View) -> Iterator[Json]:
         for curve in subject.curves:
             yield present(
                 workload=subject.record.workload,
+                name=subject.headline.name,
                 form=curve.form,
                 mode=curve.mode,
                 size=next(iter(subject.record.params)),

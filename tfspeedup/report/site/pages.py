@@ -23,6 +23,7 @@ from tfspeedup.report.plots import changes, overview, workload
 from tfspeedup.report.plots.style import save_figure
 from tfspeedup.report.site import wording
 from tfspeedup.report.site.downloads import write_downloads
+from tfspeedup.report.site.notices import notices
 from tfspeedup.report.terminal import printable
 from tfspeedup.stats import units
 from tfspeedup.stats.history import Step, judged, steps
@@ -86,6 +87,7 @@ class Pages:
         write_downloads(self._view, self._folder)
         if self._view is self._views[0]:
             self._machines()
+            self._page("notices.html", "notices.html", notices=notices())
             shutil.copy(TEMPLATES / "site.css", self._site)
             (self._site / "code.css").write_text(HtmlFormatter().get_style_defs(".highlight"))
         return self._plots
@@ -117,7 +119,7 @@ class Pages:
             for form in subject.record.forms
             if (summaries := _comparable_with_eager(subject, form))
         ]
-        title = f"TensorFlow {view.releases[-1]} on {view.machine} ({view.device.upper()})"
+        title = f"TensorFlow {view.newest} on {view.machine} ({view.device.upper()})"
         charted = [row for row in rows if not row[0].headline.outdated][:MAX_CHART_ROWS]
         self._plot("speedup", overview.speedup_chart, {row[1]: row[2] for row in charted}, title)
         headline = {
@@ -129,14 +131,14 @@ class Pages:
         self._page("overview.html", "index.html", rows=rows, setups=setups or view.results)
 
     def _row_label(self, subject: Subject, form: str | None) -> str:
-        label = ", ".join(filter(None, [subject.record.workload, form]))
+        label = ", ".join(filter(None, [subject.headline.name, form]))
         if subject.headline.outdated:
             return f"{label} (outdated)"
         current = self._view.is_current(subject)
-        return label if current else f"{label} ({subject.headline.install.release})"
+        return label if current else f"{label} ({subject.headline.release})"
 
     def _workload(self, subject: Subject) -> None:
-        stem = f"workloads/{slug(subject.record.workload)}"
+        stem = f"workloads/{slug(subject.headline.name)}"
         timed = [s for s in subject.summaries if s.arm.status == "ok" and s.steady]
         traced = [summary for summary in timed if summary.trace]
         plots = {}
@@ -169,12 +171,12 @@ class Pages:
         ends = [s for h in histories if len(h) > 2 for s in steps(h, next(iter(h)), list(h)[-1])]
         neighbours = judged(neighbours)
         rows: dict[str, dict[str, Step]] = {}
-        order = {subject.record.workload: i for i, subject in enumerate(self._view.subjects)}
-        for step in sorted(neighbours, key=lambda s: (order[s.new.record.workload], s.arm.mode)):
+        order = {subject.headline.name: i for i, subject in enumerate(self._view.subjects)}
+        for step in sorted(neighbours, key=lambda s: (order[s.new.name], s.arm.mode)):
             record = step.new.record
             if step.metric == "steady_s" and step.arm.form == record.forms[0]:
-                label = f"{record.workload}, {step.arm.mode}"
-                rows.setdefault(label, {})[step.new.install.release] = step
+                label = f"{step.new.name}, {step.arm.mode}"
+                rows.setdefault(label, {})[step.new.release] = step
         self._page(
             "regressions.html",
             "regressions.html",
@@ -194,7 +196,7 @@ class Pages:
             for subject in view.subjects:
                 if not (subject.summary("eager") and subject.summary("graph")):
                     continue
-                name = case_title(subject.record.workload, subject.record.params)
+                name = case_title(subject.headline.name, subject.record.params)
                 cells.setdefault(name, {})[key] = subject
         self._page(
             "machines.html",

@@ -1,0 +1,83 @@
+"""A report changes only what a report wrote."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tfspeedup import paths
+from tfspeedup.errors import InputError
+from tfspeedup.report.site.manifest import MANIFEST, replace_site
+from tfspeedup.report.site.notices import notices
+
+
+def put(folder, text, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def publish(out, text, *names):
+    with tempfile.TemporaryDirectory(dir=out.parent) as staging:
+        put(Path(staging), text, *names)
+        replace_site(Path(staging), out)
+
+
+def contents(folder):
+    files = [path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST]
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in files}
+
+
+@pytest.fixture
+def out(tmp_path):
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out"
+
+
+def test_only_the_last_reports_files_are_deleted(out):
+    publish(out, "old", "index.html", "workloads/a.html", "releases/b.html")
+    put(out, "mine", "workloads/notes.txt")
+    publish(out, "new", "index.html")
+    assert contents(out) == {"index.html": "new", "workloads/notes.txt": "mine"}
+    assert not (out / "releases").exists()
+
+
+@pytest.mark.parametrize("mine", ["workloads/b.html", "workloads/b.html/inside", "more"])
+def test_a_users_file_in_the_way_stops_the_report_before_any_change(out, mine):
+    publish(out, "old", "index.html", "workloads/a.html")
+    put(out, "mine", mine)
+    before = contents(out)
+    with pytest.raises(InputError, match="not from an earlier report"):
+        publish(out, "new", "index.html", "workloads/b.html", "more/c.html")
+    assert contents(out) == before
+
+
+def test_under_the_released_manifest_files_are_overwritten_and_none_deleted(out):
+    put(out, "old", "index.html", "workloads/a.html", "workloads/b.html", "workloads/notes.txt")
+    (out / MANIFEST).write_text("index.html\nworkloads\n..")
+    publish(out, "new", "index.html", "workloads/a.html")
+    publish(out, "newer", "index.html", "workloads/b.html")
+    assert contents(out) == {
+        "index.html": "newer",
+        "workloads/b.html": "newer",
+        "workloads/notes.txt": "old",
+    }
+
+
+def test_no_link_or_name_leads_out_of_the_folder(out, tmp_path):
+    elsewhere = tmp_path / "elsewhere"
+    put(elsewhere, "mine", "a.html", "b.html", "c.html")
+    (out / "workloads").symlink_to(elsewhere)
+    listed = ["workloads/a.html", "../elsewhere/b.html", str(elsewhere / "c.html")]
+    (out / MANIFEST).write_text(json.dumps({"files": listed}))
+    with pytest.raises(InputError, match="workloads is not from"):
+        publish(out, "new", "workloads/a.html")
+    publish(out, "new", "index.html")
+    assert contents(elsewhere) == dict.fromkeys(["a.html", "b.html", "c.html"], "mine")
+
+
+def test_each_bundled_project_has_its_licence_text_and_is_in_notice():
+    for notice in notices():
+        assert "Copyright" in notice.text and len(notice.text) > 1000, notice.name
+        assert notice.name in (paths.SUITE / "NOTICE").read_text()
