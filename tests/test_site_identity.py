@@ -45,6 +45,13 @@ def test_files_of_one_name_in_two_folders_are_two_cases(tmp_path):
     assert exported(tmp_path, a, b) == {"user.a_model_py_step": {1}, "user.b_model_py_step": {2}}
 
 
+def test_a_file_is_one_case_whether_or_not_it_ran_beside_its_namesake():
+    alone = costing(1, "model.py:step", origin="a-111111", version="old")
+    a = costing(2, "a/model.py:step", origin="a-111111", version="new", seed=1)
+    b = costing(3, "b/model.py:step", origin="b-222222", seed=1)
+    assert [subject.record for subject in subjects(alone, a, b).values()] == [a, b]
+
+
 def test_names_that_asv_would_spell_alike_stay_apart(tmp_path):
     records = [costing(1, "é.py:f", origin="a-1"), costing(2, "è.py:f", origin="a-2")]
     assert sorted(map(min, exported(tmp_path, *records).values())) == [1, 2]

@@ -98,7 +98,7 @@ def export_to_asv(records: Sequence[Record], asv_results: Path) -> int:
 
 def _exported(records: Sequence[Record], releases: Container[str]) -> list[Result]:
     """Listed releases. The same TensorFlow among other packages only fills their gaps."""
-    ranked = ranked_results(records, {name: w.version for name, w in workloads().items()})
+    ranked = ranked_results(records, workloads().values())
     usable = [r for r in ranked if r.standing and not r.outdated and r.install.release in releases]
     usable.sort(key=lambda result: result.standing)
     return list({r.key._replace(release=r.install.release): r for r in usable}.values())

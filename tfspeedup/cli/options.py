@@ -74,5 +74,5 @@ NoFork = Annotated[
 ]
 Timeout = Annotated[
     float,
-    typer.Option(metavar="SECONDS", min=1, max=86400, help="Stop an arm that is silent this long."),
+    typer.Option(metavar="SECONDS", min=1, max=86400, help="Stop a mode that is silent this long."),
 ]

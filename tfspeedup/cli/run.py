@@ -33,7 +33,7 @@ def run(
     sweep: options.Sweep = False,
     rounds: Annotated[
         int | None,
-        typer.Option(min=2, max=1000, help=f"Processes per arm. Default: {FULL_ROUNDS}."),
+        typer.Option(min=2, max=1000, help=f"Processes per mode. Default: {FULL_ROUNDS}."),
     ] = None,
     unpinned: options.Unpinned = False,
     no_fork: options.NoFork = False,

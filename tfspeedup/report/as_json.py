@@ -8,7 +8,8 @@ from typing import Any
 
 from tfspeedup.files import write_file
 from tfspeedup.records import Arm, InstallInfo, Record
-from tfspeedup.stats.summary import summarise
+from tfspeedup.stats.answers import Answer, answer_for
+from tfspeedup.stats.summary import Summary, summarise
 from tfspeedup.subjects.catalogue import Workload
 
 Json = dict[str, Any]
@@ -70,22 +71,53 @@ def mode_json(record: Record, arm: Arm) -> Json:
     ) | ({"break_even_calls": summary.break_even_calls} if summary.speedup else {})
 
 
+def _over_best_eager(row: Summary, answer: Answer) -> Json:
+    if row is answer.baseline:
+        return {"is_baseline": True}
+    if not row.speedup:
+        return {}
+    found = present(speedup_over_best_eager=row.speedup, best_eager_inflated=row.inflated)
+    return found | {"break_even_over_best_eager": row.break_even_calls}
+
+
+def _headline_json(answer: Answer) -> Json | None:
+    best, baseline = answer.best, answer.baseline
+    if not (best and baseline):
+        return None
+    return present(
+        form=best.arm.form,
+        mode=best.arm.mode,
+        baseline_form=baseline.arm.form,
+        speedup=best.speedup,
+        inflated=best.inflated,
+        caveats=answer.caveats or None,
+    ) | {"break_even_calls": best.break_even_calls}
+
+
 def case_json(record: Record, install: InstallInfo, form: str | None) -> Json:
-    arms = [arm for arm in record.arms if (arm.install, arm.form) == (install.label, form)]
+    answer = answer_for(record, install.label)
+    rows = [row for row in answer.rows if row.arm.form == form]
     return present(
         workload=record.workload,
+        origin=record.origin,
         family=record.family,
         params=record.params,
         form=form,
         device=record.device,
         tensorflow=install.versions["tensorflow"],
         install=install.label,
+        identity=install.identity,
         versions=install.versions,
         start=install.start,
         machine=record.machine.name,
         layout=record.layout.model_dump(),
         rounds=record.rounds,
-        modes={arm.mode: mode_json(record, arm) for arm in arms},
+        run=record.run,
+        measured_at=record.measured_at.isoformat(timespec="seconds"),
+        headline=_headline_json(answer),
+        modes={
+            row.arm.mode: mode_json(record, row.arm) | _over_best_eager(row, answer) for row in rows
+        },
     )
 
 

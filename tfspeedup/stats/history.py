@@ -8,7 +8,8 @@ from tfspeedup.stats.changes import arm_pairs, metrics_of
 from tfspeedup.stats.counts import changed_counts
 from tfspeedup.stats.estimates import Estimate, from_logs, log_ratios, p_value
 from tfspeedup.stats.selection import Result
-from tfspeedup.stats.verdicts import COLD_THRESHOLD, FALSE_ALARM_CHANCE, STEADY_THRESHOLD
+from tfspeedup.stats.summary import Summary
+from tfspeedup.stats.verdicts import COLD_THRESHOLD, FALSE_ALARM_CHANCE, STEADY_THRESHOLD, Verdict
 
 History = Mapping[str, Result]
 """One case's results by release, oldest first."""
@@ -24,6 +25,29 @@ class Step:
     p_value: float
     changed_counts: dict[str, list[int]]
     confirmed: bool = False
+
+    @property
+    def limit(self) -> float:
+        """The ratio below which a change is too small to count."""
+        return 1 + (STEADY_THRESHOLD if self.metric == "steady_s" else COLD_THRESHOLD)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.confirmed:
+            return "slower" if self.ratio.value > 1 else "faster"
+        is_inside = 1 / self.limit < self.ratio.low and self.ratio.high < self.limit
+        return "same" if is_inside else "unsure"
+
+    @property
+    def rows(self) -> tuple[Summary, Summary]:
+        """Under the old release and under the new."""
+        old, new = (r.answer.row(self.arm.form, self.arm.mode) for r in (self.old, self.new))
+        assert old and new
+        return old, new
+
+    @property
+    def times(self) -> list[Estimate | None]:
+        return [row.time(self.metric) for row in self.rows]
 
 
 def steps(history: History, old_release: str, new_release: str) -> Iterator[Step]:
@@ -44,6 +68,6 @@ def judged(candidates: Iterable[Step]) -> list[Step]:
     for rank, step in enumerate(ordered):
         if step.p_value > FALSE_ALARM_CHANCE / (len(ordered) - rank):
             break
-        limit = 1 + (STEADY_THRESHOLD if step.metric == "steady_s" else COLD_THRESHOLD)
-        ordered[rank] = replace(step, confirmed=not 1 / limit <= step.ratio.value <= limit)
+        is_large = not 1 / step.limit <= step.ratio.value <= step.limit
+        ordered[rank] = replace(step, confirmed=is_large)
     return sorted(ordered, key=lambda step: -step.ratio.value)

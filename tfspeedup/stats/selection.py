@@ -1,12 +1,18 @@
 """Chooses, from all stored records, the one that speaks for each case under each release."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from tfspeedup.records import FULL_ROUNDS, Arm, InstallInfo, Record, distinct_names
+from tfspeedup.records import FULL_ROUNDS, Arm, InstallInfo, Record, case_title, distinct_names
+from tfspeedup.stats.answers import Answer, answer_for
+from tfspeedup.subjects.catalogue import Workload
+
+SubjectKey = tuple[str | None, str]
+"""A subject's origin, which is None for a built-in one, and its name."""
 
 
 class Key(NamedTuple):
@@ -34,6 +40,14 @@ class Result:
     def arms(self) -> list[Arm]:
         return [arm for arm in self.record.arms if arm.install == self.install.label]
 
+    @cached_property
+    def answer(self) -> Answer:
+        return answer_for(self.record, self.install.label)
+
+    @property
+    def title(self) -> str:
+        return case_title(self.name, self.record.params)
+
     @property
     def key(self) -> Key:
         record = self.record
@@ -55,23 +69,32 @@ def release_order(release: str) -> tuple[Version, str]:
         return Version("0"), release
 
 
-def ranked_results(records: Iterable[Record], versions: Mapping[str, str]) -> list[Result]:
-    """The most trusted last. `versions` holds the catalogue's.
+def bare_name(record: Record) -> str:
+    """Without the folder that it was given if it was run beside a subject of the same name."""
+    return record.workload.rpartition("/")[2] if record.origin else record.workload
 
-    A user's subject is at the version that `run` measured last.
+
+def subject_of(record: Record) -> SubjectKey:
+    return record.origin, bare_name(record)
+
+
+def ranked_results(records: Iterable[Record], known: Iterable[Workload]) -> list[Result]:
+    """The most trusted last.
+
+    A subject whose source is not `known` is at the version that `run` measured last.
     """
     usable = [
         record for record in records if record.command in ("run", "asv") and record.rounds > 1
     ]
     usable.sort(key=lambda record: record.measured_at)
     by_command = sorted(usable, key=lambda record: record.command == "run")
-    current = {(record.origin, record.workload): record.version for record in by_command}
+    current = {subject_of(record): record.version for record in by_command}
     names = distinct_names(current)
-    current |= {(None, name): version for name, version in versions.items()}
+    current |= {(workload.origin, workload.name): workload.version for workload in known}
     listed = {(r.machine.name, i.release) for r in usable for i in r.installs if i.is_listed}
 
     def is_current(record: Record) -> bool:
-        return record.version == current[record.origin, record.workload]
+        return record.version == current[subject_of(record)]
 
     def release_of(record: Record, install: InstallInfo) -> str:
         """Early records do not say what an install was. It keeps its version if that is free."""
@@ -82,11 +105,7 @@ def ranked_results(records: Iterable[Record], versions: Mapping[str, str]) -> li
     # The sort is stable, so the newest of equal rank comes last.
     usable.sort(key=lambda r: (is_current(r), r.rounds >= FULL_ROUNDS, r.layout.pinned))
     return [
-        Result(r, install, not is_current(r), names[r.origin, r.workload], release_of(r, install))
+        Result(r, install, not is_current(r), names[subject_of(r)], release_of(r, install))
         for r in usable
         for install in r.installs
     ]
-
-
-def best_results(records: Iterable[Record], versions: Mapping[str, str]) -> dict[Key, Result]:
-    return {result.key: result for result in ranked_results(records, versions)}

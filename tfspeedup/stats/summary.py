@@ -38,6 +38,30 @@ class Summary:
     """The eager baseline builds a graph on every call."""
 
     @property
+    def label(self) -> str:
+        return ", ".join(filter(None, [self.arm.form, self.arm.mode]))
+
+    def time(self, metric: str) -> Estimate | None:
+        return {
+            "steady_s": self.steady,
+            "first_call_s": self.first_call,
+            "trace_s": self.trace,
+            "as_called_s": self.as_called,
+        }[metric]
+
+    @property
+    def fair_speedup(self) -> Estimate | None:
+        """None where the number would be no result: the baseline is inflated."""
+        return None if self.inflated else self.speedup
+
+    @property
+    def notes(self) -> list[str]:
+        """Why it has no result, and what to beware of."""
+        arm = self.arm
+        at = f" (at {arm.line})" if arm.line else ""
+        return ([f"{arm.status}: {arm.reason}{at}"] if arm.reason else []) + self.caveats
+
+    @property
     def first_call_parts(self) -> FirstCallParts | None:
         if not (self.first_call and self.steady):
             return None
@@ -46,8 +70,7 @@ class Summary:
         autograph_s = min(autograph.value, trace) if autograph else 0.0
         rest = max(0.0, self.first_call.value - trace)
         # An arm that traces on every call has tracing in its steady state too.
-        retraces = self.arm.counts and self.arm.counts.graphs_per_call
-        execute = 0.0 if retraces else min(self.steady.value, rest)
+        execute = 0.0 if builds_graphs(self.arm) else min(self.steady.value, rest)
         return FirstCallParts(autograph_s, trace - autograph_s, rest - execute, execute)
 
     @property
@@ -72,11 +95,17 @@ class Summary:
         return [*notes, *arm.limits_of_agreement]
 
 
-def summarise(record: Record, arm: Arm) -> Summary:
+def builds_graphs(arm: Arm) -> bool:
+    """On every call, however warm it is."""
+    return bool(arm.counts and arm.counts.graphs_per_call)
+
+
+def summarise(record: Record, arm: Arm, baseline: Arm | None = None) -> Summary:
+    """Speedups are over `baseline`, or else over the same form run eagerly."""
     if not arm.is_timed:
         return Summary(arm)
     agrees = arm.status == "ok"
-    eager = record.arm(arm.install, arm.form, "eager")
+    eager = baseline or record.arm(arm.install, arm.form, "eager")
     eager = eager if eager and eager is not arm and eager.status == "ok" and agrees else None
     speedup = ratio(eager, arm) if eager else None
     best = record.arm(arm.install, record.forms[0], arm.mode)
@@ -94,7 +123,7 @@ def summarise(record: Record, arm: Arm) -> Summary:
         form_first_call_cost=ratio(arm, best, "first_call_s") if best else None,
         peak_memory_bytes=_median_bytes(arm, "peak_memory_bytes"),
         peak_device_memory_bytes=_median_bytes(arm, "peak_device_memory_bytes"),
-        inflated=bool(eager and eager.counts and eager.counts.graphs_per_call),
+        inflated=bool(eager and builds_graphs(eager)),
     )
 
 

@@ -3,12 +3,12 @@
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from tfspeedup.stats.answers import Answer
 from tfspeedup.stats.estimates import Estimate, from_values, sample_value
-from tfspeedup.stats.selection import Result
-from tfspeedup.stats.summary import Summary, summarise
+from tfspeedup.stats.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,25 @@ class Curve:
 
     def slope(self, metric: str) -> Estimate | None:
         """Per unit of size. A line is fitted to each round, and the rounds give the interval."""
-        slopes = []
-        for samples in zip(*(point.arm.samples for point in self.points.values()), strict=False):
+        return from_values([slope for slope, _ in self._lines(metric, list(self.points))])
+
+    def fixed_part(self, metric: str) -> Estimate | None:
+        """At size zero, from the two smallest sizes. The noise of a large one would swamp it."""
+        return from_values([fixed for _, fixed in self._lines(metric, list(self.points)[:2])])
+
+    def _lines(self, metric: str, sizes: list[int]) -> Iterator[tuple[float, float]]:
+        for samples in zip(*(self.points[size].arm.samples for size in sizes), strict=False):
             values = [value for s in samples if (value := sample_value(s, metric)) is not None]
-            if len(values) == len(self.points):
-                slopes.append(statistics.linear_regression(list(self.points), values).slope)
-        return from_values(slopes)
+            if len(values) == len(sizes):
+                yield statistics.linear_regression(sizes, values)
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.points.values())).label
 
     @property
     def speedups(self) -> dict[int, Estimate]:
-        return {size: point.speedup for size, point in self.points.items() if point.speedup}
+        return {size: s for size, point in self.points.items() if (s := point.fair_speedup)}
 
     @property
     def crossover(self) -> Crossover | None:
@@ -52,11 +61,11 @@ class Curve:
         return None
 
 
-def curves(results: Sequence[Result]) -> list[Curve]:
-    """`results` are those of one workload under one release."""
+def curves(cases: Iterable[tuple[Mapping[str, int], Answer]]) -> list[Curve]:
+    """`cases` are the sizes of one workload under one release."""
     found: dict[tuple[str | None, str], dict[int, Summary]] = {}
-    for result in sorted(results, key=lambda result: list(result.record.params.values())):
-        for size, arm in itertools.product(result.record.params.values(), result.arms):
-            if arm.status == "ok":
-                found.setdefault((arm.form, arm.mode), {})[size] = summarise(result.record, arm)
+    for params, answer in sorted(cases, key=lambda case: list(case[0].values())):
+        for size, row in itertools.product(params.values(), answer.rows):
+            if row.arm.status == "ok":
+                found.setdefault((row.arm.form, row.arm.mode), {})[size] = row
     return [Curve(*key, points) for key, points in found.items() if len(points) > 1]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from tfspeedup.modes import runs_a_graph
 from tfspeedup.stats.estimates import Estimate
 from tfspeedup.stats.summary import Summary
 
@@ -12,6 +13,12 @@ METRIC_NAMES = {
     "trace_s": "tracing",
     "as_called_s": "as called",
 }
+# An interval whose ends differ by more than this factor is too wide to give a figure.
+WIDEST_INTERVAL = 2.0
+
+
+def is_rough(estimate: Estimate | None) -> bool:
+    return bool(estimate and estimate.high > WIDEST_INTERVAL * estimate.low)
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -34,8 +41,14 @@ def seconds(value: float | Estimate | None, digits: int = 3) -> str:
 def seconds_with_error(estimate: Estimate | None) -> str:
     if not estimate:
         return ""
-    error = f"{estimate.half_width:.0%}" if estimate.half_width < 1 else ">99%"
-    return f"{seconds(estimate)} ±{error}"
+    if is_rough(estimate):
+        return duration(estimate)
+    return f"{seconds(estimate)} ±{estimate.half_width:.0%}"
+
+
+def duration(estimate: Estimate | None, digits: int = 3) -> str:
+    """A rough one gets a ~ and one digit."""
+    return f"~{seconds(estimate, 1)}" if is_rough(estimate) else seconds(estimate, digits)
 
 
 def size(value: float | None) -> str:
@@ -66,6 +79,28 @@ def times_with_bounds(estimate: Estimate | None) -> str:
     return f"{times(estimate)} ({bounds(estimate)})" if estimate else ""
 
 
+def factor(estimate: Estimate | None) -> str:
+    """Of a rough ratio, only the end nearest to 1 is known."""
+    if not (estimate and is_rough(estimate)):
+        return times(estimate)
+    if estimate.low > 1:
+        return f"over {_factor(estimate.low)}x"
+    return f"under {_factor(estimate.high)}x" if estimate.high < 1 else "too noisy"
+
+
+def speedup(row: Summary, baseline: Summary | None) -> tuple[str, str]:
+    """The figure and its interval, or else the reason why there is none. Never blank."""
+    if row.arm.status != "ok":
+        return row.arm.status, ""
+    if row is baseline:
+        return "baseline", ""
+    if not row.speedup:
+        return "too few rounds" if baseline or not row.steady else "no baseline", ""
+    if row.inflated:
+        return "no fair baseline", ""
+    return factor(row.speedup), "" if is_rough(row.speedup) else bounds(row.speedup)
+
+
 def percent_change(estimate: Estimate) -> str:
     return f"{estimate.value - 1:+.1%} ({estimate.low - 1:+.1%} to {estimate.high - 1:+.1%})"
 
@@ -76,4 +111,22 @@ def break_even(summary: Summary) -> str:
     if not summary.speedup.excludes(1):
         return "unclear"
     calls = summary.break_even_calls
-    return "never" if calls is None else f"{float(f'{calls:.2g}'):,.0f}"
+    return "never" if calls is None else count(calls)
+
+
+def count(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.0f}"
+
+
+def with_calls(text: str) -> str:
+    """The unit, after a break-even that is a number."""
+    return f"{text} call{'s' * (text != '1')}" if text[-1:].isdigit() else text
+
+
+def repaid_after(row: Summary) -> str:
+    """Break-even for a table: only for a graph, and only over a fair baseline."""
+    if not (row.fair_speedup and runs_a_graph(row.arm.mode)):
+        return ""
+    text = break_even(row)
+    rough = is_rough(row.speedup) or is_rough(row.first_call)
+    return f"~{text}" if rough and text[0].isdigit() else text

@@ -1,0 +1,66 @@
+"""A case's rows against one baseline, its fastest eager form. Every table and chart shows this.
+
+A form that is written for graphs is slow eagerly, so its speedup over itself would flatter it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from tfspeedup.modes import runs_a_graph
+from tfspeedup.records import Arm, Record
+from tfspeedup.stats.estimates import estimate
+from tfspeedup.stats.summary import Summary, builds_graphs, summarise
+
+
+@dataclass(frozen=True)
+class Answer:
+    rows: list[Summary]
+    """Each speedup and break-even is over the baseline."""
+    baseline: Summary | None
+
+    @property
+    def best_xla(self) -> Summary | None:
+        return _fastest(row for row in self.rows if _is_compiled(row.arm))
+
+    @property
+    def best(self) -> Summary | None:
+        """The headline: the fastest graph. XLA is a choice of its own, and only stands in."""
+        graphs = (r for r in self.rows if runs_a_graph(r.arm.mode) and not _is_compiled(r.arm))
+        return _fastest(graphs) or self.best_xla
+
+    @property
+    def caveats(self) -> list[str]:
+        """Those that bear on the headline."""
+        return [note for row in (self.best, self.baseline) if row for note in row.caveats]
+
+    def row(self, form: str | None, mode: str) -> Summary | None:
+        return next((r for r in self.rows if (r.arm.form, r.arm.mode) == (form, mode)), None)
+
+
+def answer_for(record: Record, install: str) -> Answer:
+    arms = [arm for arm in record.arms if arm.install == install]
+    eager = [
+        (time.value, arm)
+        for arm in arms
+        if arm.mode == "eager" and arm.status == "ok" and (time := estimate(arm, "steady_s"))
+    ]
+    if not eager:
+        return Answer([summarise(record, arm) for arm in arms], None)
+    _, baseline = min(eager, key=lambda pair: pair[0])
+    # A baseline that builds graphs is still fair if it beats an eager form that builds none.
+    inflated = all(builds_graphs(arm) for _, arm in eager)
+    rows = [
+        replace(summarise(record, arm, baseline), inflated=inflated and runs_a_graph(arm.mode))
+        for arm in arms
+    ]
+    return Answer(rows, next(row for row in rows if row.arm is baseline))
+
+
+def _is_compiled(arm: Arm) -> bool:
+    return "xla" in arm.mode.split("+")
+
+
+def _fastest(rows: Iterable[Summary]) -> Summary | None:
+    """By the paired speedup, which the machine's drift does not touch."""
+    paired = [(row.speedup.value, row) for row in rows if row.speedup]
+    return max(paired, key=lambda pair: pair[0])[1] if paired else None
