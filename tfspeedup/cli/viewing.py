@@ -36,6 +36,15 @@ def list_workloads(targets: options.Targets = None, json: options.JsonFile = Non
 
 
 def report(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="TARGET",
+            help="Show only these. Name your own suite's file or folder to show its source too. "
+            "Default: all stored results.",
+            show_default=False,
+        ),
+    ] = None,
     results: options.Results = None,
     out: Annotated[
         Path,
@@ -48,7 +57,7 @@ def report(
     from tfspeedup.report.site import build_site, site_server
 
     console = make_console()
-    for name, folder in build_site(results or paths.default_results(), out).items():
+    for name, folder in build_site(results or paths.default_results(), out, targets or ()).items():
         say(console, f"{name}: {folder / 'index.html'}, with the chart {folder / 'speedup.png'}")
     if serve:
         with site_server(out, port) as server:

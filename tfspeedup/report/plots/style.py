@@ -1,6 +1,7 @@
 """One look for every plot."""
 
-import itertools
+import math
+import textwrap
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,12 +12,18 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from tfspeedup.records import Arm
 from tfspeedup.report.terminal import printable
 from tfspeedup.stats import units
 
 WIDTH_INCHES = 7.5
+# On a screen of 375 pixels, a figure of this width shows its smallest text at 10.
+PHONE_INCHES = 3.7
+PHONE_LETTERS = 46
+FONT_POINTS = 9
+STAMP_POINTS = 8
 MAX_LABEL = 52
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
@@ -38,11 +45,12 @@ MODE_MARKERS = {
     "concrete": "<",
     "no_autograph": ">",
 }
-FORM_LINES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))
+MODE_LINES = {"eager": "--", "graph": "-", "xla": ":"}
+FORM_LOOKS = list(zip((BLUE, RED, GREEN, PURPLE, "black", ORANGE, SKY), "os^Dv<>", strict=True))
 
 matplotlib.rcParams.update(
     {
-        "font.size": 9,
+        "font.size": FONT_POINTS,
         "text.parse_math": False,  # a $ in a user's name is a $
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -50,31 +58,68 @@ matplotlib.rcParams.update(
         "axes.grid": True,
         "grid.color": "#E4E4E4",
         "legend.frameon": False,
-        "legend.handlelength": 3,
+        "legend.handlelength": 2.6,
+        "legend.columnspacing": 1,
+        "legend.handletextpad": 0.4,
+        "legend.labelspacing": 0.3,
         "lines.markersize": 4.5,
-        "savefig.dpi": 130,
+        "savefig.dpi": 150,
         "svg.hashsalt": "tfspeedup",
     }
 )
 
 
-def new_figure(height_inches: float = 3.4) -> tuple[Figure, Axes]:
-    figure = Figure((WIDTH_INCHES, height_inches), layout="constrained")
+def new_figure(height_inches: float = 3.4, narrow: bool = False) -> tuple[Figure, Axes]:
+    width = PHONE_INCHES if narrow else WIDTH_INCHES
+    figure = Figure((width, height_inches), layout="constrained")
     return figure, figure.add_subplot()
 
 
-def row_figure(labels: list[str]) -> tuple[Figure, Axes]:
-    """One row for each label, from the top down."""
-    figure, axes = new_figure(1.2 + 0.21 * len(labels))
-    axes.set_yticks(range(len(labels)), map(shortened, labels))
-    axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+def row_figure(labels: list[str], narrow: bool = False) -> tuple[Figure, Axes]:
+    """One row for each label, from the top down. A narrow one has each label above its row."""
+    figure, axes = new_figure(1.2 + (0.44 if narrow else 0.21) * len(labels), narrow)
+    axes.set_ylim(max(len(labels), 1) - 0.4, -0.8 if narrow else -0.6)
     axes.tick_params(axis="y", length=0)
+    axes.set_yticks(range(len(labels)), [""] * len(labels) if narrow else map(shortened, labels))
+    paper = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.5}
+    for y, label in enumerate(labels if narrow else ()):
+        place = axes.get_yaxis_transform()
+        axes.text(0.01, y - 0.3, shortened(label, PHONE_LETTERS), transform=place, bbox=paper)
     return figure, axes
 
 
-def shortened(text: str) -> str:
+def shortened(text: str, most: int = MAX_LABEL) -> str:
     text = printable(text).replace("\n", " ")
-    return text if len(text) <= MAX_LABEL else f"{text[:20]}…{text[21 - MAX_LABEL :]}"
+    head = most * 2 // 5
+    return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
+
+
+def title(figure: Figure, text: str) -> None:
+    lines = _wrapped(figure, shortened(text, 2 * PHONE_LETTERS), 1.12 * FONT_POINTS)
+    figure.suptitle("\n".join(lines), fontsize=FONT_POINTS, weight="bold")
+
+
+def legend_below(figure: Figure, columns: int) -> None:
+    """The figure grows to hold it."""
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    if entries := dict(zip(labels, handles, strict=True)):
+        names = [shortened(label, PHONE_LETTERS - 6) for label in entries]
+        figure.legend(entries.values(), names, loc="outside lower center", ncols=columns)
+        figure.set_figheight(figure.get_figheight() + 0.19 * math.ceil(len(names) / columns))
+
+
+def _add_stamp(figure: Figure, text: str) -> Bbox:
+    """Below the figure's own edge, where no layout moves it. Gives the area that holds both."""
+    lines = _wrapped(figure, printable(text), STAMP_POINTS)
+    for legend in figure.legends:  # or it would sink to the new edge
+        legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
+    width, height = figure.get_size_inches()
+    figure.text(0.02, -0.05 / height, "\n".join(lines), size=STAMP_POINTS, color=GREY, va="top")
+    return Bbox([[0, -0.1 - 1.25 * STAMP_POINTS / 72 * len(lines)], [width, height]])
+
+
+def _wrapped(figure: Figure, text: str, points: float) -> list[str]:
+    return textwrap.wrap(text, int(figure.get_figwidth() * 72 / (0.56 * points)))
 
 
 def mode_style(mode: str) -> dict[str, Any]:
@@ -82,14 +127,19 @@ def mode_style(mode: str) -> dict[str, Any]:
 
 
 def line_styles(arms: Iterable[Arm]) -> dict[tuple[str | None, str], dict[str, Any]]:
-    """Colour tells the mode, and dashes tell the form."""
+    """Each line has a colour and a marker of its own form, or mode, and the dashes of its mode."""
     keys = list(dict.fromkeys((arm.form, arm.mode) for arm in arms))
-    dashes = dict(zip(dict.fromkeys(form for form, _ in keys), itertools.cycle(FORM_LINES)))
-    return {
-        (form, mode): mode_style(mode)
-        | {"linestyle": dashes[form], "label": ", ".join(filter(None, [form, mode]))}
-        for form, mode in keys
-    }
+    forms = list(dict.fromkeys(form for form, _ in keys))
+    looks = {}
+    for form, mode in keys:
+        colour, marker = FORM_LOOKS[forms.index(form) % len(FORM_LOOKS)]
+        look = {"color": colour, "marker": marker} if len(forms) > 1 else mode_style(mode)
+        looks[form, mode] = look | {
+            "linestyle": MODE_LINES.get(mode, "-."),
+            "markerfacecolor": "white" if mode == "eager" else look["color"],
+            "label": ", ".join(filter(None, [form, mode])).lstrip("_"),  # or legends skip it
+        }
+    return looks
 
 
 def log_axis(axis: Axis, unit: str) -> None:
@@ -100,6 +150,8 @@ def log_axis(axis: Axis, unit: str) -> None:
         axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     else:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+        if axis.axis_name == "x" and high / low > 3000:  # type: ignore[attr-defined]
+            axis.set_major_locator(ticker.LogLocator(numticks=5))
     axis.set_minor_locator(ticker.NullLocator())
     axis.set_major_formatter(lambda value, _: _tick(value, unit))
 
@@ -111,10 +163,13 @@ def _tick(value: float, unit: str) -> str:
     return f"{number.rstrip('0').rstrip('.') if '.' in number else number} {name}"
 
 
-def save_figure(figure: Figure, *paths: Path) -> None:
+def save_figure(figure: Figure, *paths: Path, stamp: str | None = None) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        if layout := figure.get_layout_engine():  # it is most of the cost, so it is done once
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+        area = _add_stamp(figure, stamp) if stamp else None
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(path)
-            figure.set_layout_engine("none")  # the layout is most of the cost, and is now settled
+            figure.savefig(path, bbox_inches=area)

@@ -1,0 +1,45 @@
+"""The commands that measure again what a page shows."""
+
+import shlex
+
+from tfspeedup.records import FULL_ROUNDS
+from tfspeedup.stats.history import Step
+from tfspeedup.stats.selection import Result, bare_name
+from tfspeedup.stats.views import Subject
+
+
+def run(subject: Subject) -> str:
+    record = subject.record
+    words = ["tfspeedup", "run", _target(subject), "--tf", _spec(subject.headline)]
+    words += _options(subject, subject.headline, has_sizes=len(subject.sizes) > 1)
+    words += ["--rounds", str(record.rounds)] * (record.rounds != FULL_ROUNDS)
+    is_parallel = subject.workload and subject.workload.parallel
+    words += ["--unpinned"] * (not record.layout.pinned and not is_parallel)
+    return shlex.join(words)
+
+
+def explain(step: Step, subject: Subject) -> str:
+    words = ["tfspeedup", "compare", _spec(step.old), _spec(step.new), _target(subject)]
+    return shlex.join([*words, *_options(subject, step.new), "--explain"])
+
+
+def _target(subject: Subject) -> str:
+    name = bare_name(subject.record)
+    if not subject.record.origin or ":" in name:
+        return name
+    return f"{subject.workload.path.name if subject.workload else 'YOUR_SUITE.py'}:{name}"
+
+
+def _spec(result: Result) -> str:
+    """A record does not hold the path of a wheel or an interpreter, so the reader fills it in."""
+    if result.standing == 2:
+        return result.release
+    if "==" in result.install.label:
+        return result.install.label.partition(" #")[0]
+    return result.install.release if result.standing else "PATH_TO_THAT_BUILD"
+
+
+def _options(subject: Subject, result: Result, has_sizes: bool = False) -> list[str]:
+    record, known = result.record, subject.workload
+    sweeps = has_sizes or record.params != (known.default_params if known else {})
+    return ["--sweep"] * sweeps + ["--device", record.device] * (record.device != "cpu")

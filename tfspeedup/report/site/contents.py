@@ -1,0 +1,56 @@
+"""What a site is about, and where on it each machine and device has its pages."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfspeedup.errors import InputError
+from tfspeedup.files import slug
+from tfspeedup.records import Record
+from tfspeedup.stats.selection import subject_of
+from tfspeedup.stats.views import View, views
+from tfspeedup.store import read_records
+from tfspeedup.subjects.catalogue import Workload, workloads
+from tfspeedup.subjects.functions import function_subject
+from tfspeedup.subjects.selection import target_workloads
+
+
+@dataclass(frozen=True)
+class Contents:
+    views: list[View]
+    workloads: list[Workload]
+    """Those that the reader expects, whether or not they were measured."""
+    comparisons: list[Record]
+    """The records of `compare`, which may hold the cause of a change."""
+
+    def folder_of(self, view: View) -> str:
+        """The first view has the top of the site."""
+        return "" if view is self.views[0] else f"machines/{slug(f'{view.machine}-{view.device}')}/"
+
+    def history_for(self, view: View) -> View:
+        """A view that compares no releases sends its reader to the one that compares most."""
+        return view if view.upgrades else max([view, *self.views], key=lambda v: len(v.upgrades))
+
+
+def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
+    """With no target, all that is stored."""
+    named, wanted = {}, set()
+    for target in targets:
+        if chosen := target_workloads(target):
+            named |= {(workload.origin, workload.name): workload for workload in chosen}
+        else:
+            function = function_subject(target)
+            wanted.add((function.origin, function.workload))
+    wanted |= named.keys()
+    records = [r for r in read_records(results) if not targets or subject_of(r) in wanted]
+    found = views(records, workloads(), list(named.values()))
+    if not found:
+        words = shlex.join(targets)
+        raise InputError(
+            f"There are no results{f' for {words}' * bool(words)} under {results}. "
+            f"`tfspeedup run {words or '--quick'}` makes some."
+        )
+    has_built_in = any(subject.is_built_in for view in found for subject in view.subjects)
+    expected = workloads() if has_built_in and not targets else named
+    return Contents(found, list(expected.values()), [record for record in records if record.gate])
