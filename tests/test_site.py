@@ -1,72 +1,136 @@
+"""What the pages say. Their figures are drawn only in test_site_browser.py."""
+
 import csv
-import os
-import shutil
-import threading
+import json
+import re
 from html.parser import HTMLParser
-from urllib.parse import urlparse
 
 import pytest
-from support import store, synthetic_record
+from site_records import HOSTILE, RELEASES, every_state, history
+from support import cli, store, synthetic_record
 
+from tfspeedup import paths
 from tfspeedup.errors import InputError
-from tfspeedup.report.site import build_site, site_server
+from tfspeedup.report.provenance import generator
+from tfspeedup.report.site import build_site
+from tfspeedup.report.site.build import write_pages
+from tfspeedup.report.site.contents import read_contents
+from tfspeedup.report.site.pages import upgrade_page
+from tfspeedup.subjects.suites import suite_workloads
 
-HOSTILE = "=$a$<img src=x onerror=alert(1)>é.py:f"
+OLD = "machines/old-cpu"
+SUITE = '''
+from tfspeedup import Case, workload
+
+@workload(rows=[2, 8])
+def bool_flag(rows):
+    """Does my <b>scorer</b> gain?"""
+    return Case(lambda x: x * rows, [])  # as I wrote it
+'''
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.targets, self.ids, self._parts = [], [], []
+        self.feed(path.read_text())
+        self.text = " ".join("".join(self._parts).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.targets += [value for name, value in attributes if name in ("href", "src", "srcset")]
+        self.ids += [value for name, value in attributes if name == "id"]
+        self._parts += [" "] * (tag in ("td", "th"))
+
+    def handle_data(self, data):
+        self._parts.append(data)
+
+
+def pages_of(folder, *records, targets=()):
+    """With an empty file for each figure."""
+    contents = read_contents(store(folder / "results", *records), targets)
+    for plot in write_pages(contents, folder / "site"):
+        for path in plot.paths:
+            path.touch()
+    return folder / "site"
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    def seconds(release, form, mode):
-        cost = 1e-3 if mode == "eager" else 2.5e-4
-        return cost * (2 if release == "2.22.0" and mode == "eager" else 1)
-
-    folder = tmp_path_factory.mktemp("site")
-    history = synthetic_record(releases=("2.20.0", "2.21.0", "2.22.0"), seconds=seconds)
-    for arm in history.arms:
-        arm.counts.python_calls = 90 if arm.install == "2.22.0" else 40
-    store(
-        folder / "results",
-        history,
-        synthetic_record("pipeline_building"),
-        synthetic_record(params={"leaves": 16}),
-        synthetic_record(
-            "conditional", seconds=lambda r, form, m: 3e-3 if form == "tensor" else 1e-3
-        ),
-        synthetic_record("bool_flag", version="older"),
-        synthetic_record(HOSTILE, question=HOSTILE),
-        synthetic_record(machine="other", device="gpu"),
-    )
-    build_site(folder / "results", folder / "sub path")
-    return folder / "sub path"
+    return pages_of(tmp_path_factory.mktemp("site"), *every_state())
 
 
-class Links(HTMLParser):
-    def __init__(self, page):
-        super().__init__()
-        self.targets = []
-        self.feed(page.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.targets += [value for name, value in attributes if name in ("href", "src")]
-
-
-def test_every_link_is_relative_and_leads_to_a_file(site):
-    links = [(page, target) for page in site.rglob("*.html") for target in Links(page).targets]
-    assert len(links) > 100
-    assert [t for page, t in links if t != "data:," and not (page.parent / t).is_file()] == []
+def test_every_link_is_relative_and_leads_to_a_file_and_its_row(site):
+    pages = {path: Page(path) for path in site.rglob("*.html")}
+    checked = 0
+    for path, page in pages.items():
+        assert len(page.ids) == len(set(page.ids)), path
+        for target in set(page.targets) - {"data:,"}:
+            name, _, row = target.partition("#")
+            file = (path.parent / name).resolve() if name else path
+            assert file.is_file() and file.is_relative_to(site), (path, target)
+            assert not row or "=" in row or row in pages[file].ids, (path, target)
+            checked += 1
+    assert checked > 300
 
 
-def test_pages_say_what_the_results_say(site):
-    assert "each call takes 3.0 times as long" in (site / "guide.html").read_text()
-    regressions = (site / "regressions.html").read_text()
-    assert "tuple_maximum(leaves=2), eager" in regressions
-    assert "tuple_maximum(leaves=2), graph" not in regressions
-    assert "keras k2.21.0 to k2.22.0" in regressions
-    assert "Outdated" in (site / "workloads" / "bool_flag.html").read_text()
-    assert "python calls 40 to 90" in regressions
-    machines = (site / "machines.html").read_text()
-    assert "not measured" in machines
-    assert "pipeline_building" not in machines  # measured, but it has no graph mode
+def test_the_front_page_has_real_models_and_leads_to_another_machines_history(site):
+    page = Page(site / "index.html")
+    assert "In 2 workloads on full-size models" in page.text
+    assert "Tracing takes 50 ms" in page.text and "1 more gave no fair speedup" in page.text
+    assert "tuple_maximum" not in page.text
+    assert f"./{OLD}/{upgrade_page(*RELEASES[1:])}" in page.targets
+    assert f"./{OLD}/regressions.html" in Page(site / "guide.html").targets
+
+
+def test_a_workload_begins_with_its_answer_and_shows_plain_code(site):
+    text = Page(site / "workloads" / "resnet50_training.html").text
+    assert "takes 250 µs a call against 1.00 ms for eager, a speedup of 4.00x" in text
+    assert re.search("of which 50 ms is tracing, and is repaid after 100 calls", text)
+    assert "@tf.function def step(x, y):" in text and "Case(" not in text
+    assert "each warm call takes 3.0 times as long" in Page(site / OLD / "guide.html").text
+
+
+def test_a_large_slowdown_has_its_times_its_command_and_its_stored_cause(site):
+    for name in ("regressions.html", upgrade_page(*RELEASES[1:]), "workloads/tuple_maximum.html"):
+        text = Page(site / OLD / name).text
+        assert re.search(r"tuple_maximum leaves=2 eager # .{,30} per call \S+ .s 2\.\d\d ms", text)
+        assert "tfspeedup compare 2.21.0 2.22.0 tuple_maximum --explain" in text
+        assert text.count("Cause: <slow_dispatch>, 1 to 9 calls") == 1
+        assert "python calls 40 to 90" in text and "keras k2.21.0 to k2.22.0" in text
+    assert "Cause:" not in Page(site / OLD / upgrade_page(*RELEASES[::2])).text
+
+
+def test_an_upgrade_says_what_it_covers_and_what_broke(site):
+    text = Page(site / OLD / upgrade_page(*RELEASES[1:])).text
+    assert "2 of 4 workloads compared, 1 of them in an older version of their code" in text
+    assert "1 mode stopped working" in text and "was ok, and is failed: it crashed" in text
+
+
+def test_the_explorer_lists_the_sites_slowdowns_and_only_measured_releases(site):
+    changes = json.loads((site / OLD / "results.json").read_text())["changes"]
+    ours = sorted(change["ratio"]["value"] for change in changes if change["verdict"] == "slower")
+    listed = json.loads((site / "asv" / "regressions.json").read_text())["regressions"]
+    assert sorted(entry[4] / entry[5] for entry in listed) == pytest.approx(ours)
+    assert f"Confirmed slowdowns: {len(ours)}" in Page(site / OLD / "regressions.html").text
+    assert len(ours) == 4
+    index = json.loads((site / "asv" / "index.json").read_text())
+    assert tuple(index["tags"]) == RELEASES
+    assert all(entry[0] in index["benchmarks"] for entry in listed)
+
+
+def test_each_download_stands_alone(site):
+    with (site / "results.csv").open(encoding="utf-8-sig") as file:
+        for row in csv.DictReader(file):
+            assert "keras=k2.22.0" in row["versions"] and row["measured_at"].startswith("2026-01")
+            assert "Student-t" in row["method"] and "seconds" in row["units"]
+    about = json.loads((site / "results.json").read_text())["about"]
+    assert about["setting"] == "TensorFlow 2.22.0 with Keras k2.22.0 on CPU (2 cores), 2026-01-01."
+    assert f"version: {generator().split()[1]}\n" in (paths.SUITE / "CITATION.cff").read_text()
+
+
+def test_no_page_uses_the_harnesses_words(site):
+    for path in set(site.rglob("*.html")) - {site / "notices.html"}:
+        assert not re.findall(r"\b(?:arms?|heats?|cells)\b(?! map)", Page(path).text), path
 
 
 def test_a_users_text_stays_text(site):
@@ -75,48 +139,58 @@ def test_a_users_text_stays_text(site):
         assert f"'{HOSTILE}" in {row["workload"] for row in csv.DictReader(file)}
 
 
+def test_results_that_are_all_outdated_still_give_a_history(tmp_path):
+    site = pages_of(tmp_path, history(version="older"))
+    assert "Every result here is outdated" in Page(site / "index.html").text
+    assert "eager older code" in Page(site / "regressions.html").text
+
+
+def test_noise_gives_no_slope_and_replicas_give_tracing(tmp_path):
+    sizes = [
+        synthetic_record("mirrored_step", params={"devices": n}, noise=0.1, seed=n) for n in (1, 4)
+    ]
+    text = Page(pages_of(tmp_path, *sizes) / "workloads" / "mirrored_step.html").text
+    assert "no clear growth" in text and not re.search(r" -\d", text)
+    assert re.search(r"graph, devices=4 # \S+x \S+ \d+ µs ±\d+% \d\d ms \d\d ms \d+ calls", text)
+
+
+def suite_record(path, **fields):
+    (mine,) = suite_workloads(path).values()
+    known = {name: getattr(mine, name) for name in ("origin", "family", "question", "version")}
+    return synthetic_record("bool_flag", params={"rows": 2}, **known | fields)
+
+
+@pytest.mark.parametrize("target", ["my suite", "my suite/speed.py", "my suite/speed.py:bool*"])
+def test_a_suite_is_shown_with_its_question_and_source(tmp_path, target):
+    file = tmp_path / "my suite" / "speed.py"
+    file.parent.mkdir()
+    file.write_text(SUITE)
+    records = suite_record(file), synthetic_record(seed=1)
+    site = pages_of(tmp_path, *records, targets=[str(tmp_path / target)])
+    assert [path.name for path in site.glob("workloads/*.html")] == ["bool_flag.html"]
+    text = Page(site / "workloads" / "bool_flag.html").text
+    assert "Does my <b>scorer</b> gain?" in text and "# as I wrote it" in text
+    assert "tfspeedup run speed.py:bool_flag --tf 2.22.0" in text
+
+
+def test_a_suite_that_changed_since_its_run_is_outdated_and_shows_no_source(tmp_path):
+    file = tmp_path / "speed.py"
+    file.write_text(SUITE)
+    record = suite_record(file)
+    file.write_text(SUITE.replace("x * rows", "x + rows"))
+    text = Page(pages_of(tmp_path, record, targets=[str(file)]) / "workloads/bool_flag.html").text
+    assert "Outdated" in text and "x + rows" not in text
+
+
+def test_a_target_without_results_says_how_to_get_them(tmp_path):
+    store(tmp_path / "results", synthetic_record())
+    output = cli("report", "data", "--results", "results", status=2, cwd=tmp_path)
+    assert "`tfspeedup run data`" in output and not (tmp_path / "site").exists()
+
+
 def test_a_report_never_removes_other_files(tmp_path):
     results = store(tmp_path / "results", synthetic_record("f.py:f", releases=("nightly",)))
     (tmp_path / "index.html").write_text("mine")
     with pytest.raises(InputError, match="not from an earlier report"):
         build_site(results, tmp_path)
     assert (tmp_path / "index.html").read_text() == "mine"
-
-
-@pytest.mark.slow
-def test_every_page_works_in_chromium_on_a_phone(site):
-    from playwright.sync_api import sync_playwright
-
-    problems = []
-    with site_server(site.parent, 0) as server, sync_playwright() as playwright:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        origin = f"127.0.0.1:{server.server_port}"
-
-        def only_the_site(route):
-            if urlparse(route.request.url).netloc == origin:
-                return route.continue_()
-            problems.append(route.request.url)
-            return route.abort()
-
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
-        )
-        page = browser.new_page(viewport={"width": 375, "height": 700})
-        page.route("**/*", only_the_site)
-        page.on("console", lambda line: line.type == "error" and problems.append(line.location))
-        page.on("pageerror", problems.append)
-        for path in sorted(set(site.rglob("*.html")) - {site / "asv" / "index.html"}):
-            page.goto(f"http://{origin}/{path.relative_to(site.parent)}")
-            if page.evaluate("document.documentElement.scrollWidth") > 375:
-                problems.append(f"{path.name} is wider than the screen")
-            ratios = page.locator("td.slower, td.faster, td > .slower, td > .faster").all()
-            boxes = [] if path.name == "machines.html" else [r.bounding_box() for r in ratios]
-            if any(box["x"] + box["width"] > 375 for box in boxes):
-                problems.append(f"{path.name} hides a ratio off the screen")
-        page.get_by_role("link", name="asv explorer").click()
-        page.get_by_text("tuple_maximum").first.wait_for()
-        page.wait_for_load_state("networkidle")
-        back = page.get_by_role("link", name="tfspeedup overview").evaluate("link => link.href")
-        server.shutdown()
-    assert back == f"http://{origin}/sub%20path/index.html"
-    assert problems == []

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import synthetic_record
 
+from tfspeedup.report.as_json import run_json
 from tfspeedup.stats.estimates import from_logs, ratio
 from tfspeedup.stats.history import judged, steps
 from tfspeedup.stats.summary import summarise
@@ -106,10 +107,54 @@ def test_releases_from_different_runs_or_workload_versions_are_not_compared():
     assert list(only_subject(old, synthetic_record()).history) == ["2.22.0"]
 
 
-def test_family_means_leave_out_inflated_baselines():
-    inflated = synthetic_record(
-        "sequential_tuple_step", seconds=lambda r, f, m: 99 if m == "eager" else 1
+def loop_unrolling(**fields):
+    """The form that is written for graphs is slow eagerly."""
+    costs = {"tf_range": {"eager": 12, "graph": 1}, "python_range": {"eager": 4, "graph": 2}}
+    return synthetic_record(
+        "loop_unrolling", seconds=lambda r, form, mode: costs[form][mode], noise=0, **fields
     )
-    inflated.arms[0].counts.graphs_per_call = 1
-    (view,) = views([synthetic_record(), inflated], workloads())
-    assert view.family_means("graph") == {"containers": (pytest.approx(4, rel=0.03), 1)}
+
+
+def test_the_headline_is_the_best_graph_over_the_best_eager_form():
+    cases = run_json([loop_unrolling()])["cases"]
+    headline, graph = cases[0]["headline"], cases[0]["modes"]["graph"]
+    assert (headline["form"], headline["baseline_form"]) == ("tf_range", "python_range")
+    assert headline["speedup"]["value"] == pytest.approx(4)
+    assert graph["speedup_over_best_eager"] == headline["speedup"]
+    assert graph["speedup"]["value"] == pytest.approx(12)
+    assert cases[1]["modes"]["eager"]["is_baseline"]
+
+
+def test_a_form_that_differs_is_neither_headline_nor_baseline():
+    record = loop_unrolling()
+    record.arm("2.22.0", "tf_range", "graph").status = "differs"
+    record.arm("2.22.0", "python_range", "eager").status = "differs"
+    answer = only_subject(record).answer
+    assert (answer.best.label, answer.baseline.label) == ("python_range, graph", "tf_range, eager")
+
+
+def test_the_cost_of_a_pass_survives_the_noise_of_a_long_one():
+    def at(rows):
+        return synthetic_record(
+            "iterate_dataset",
+            seconds=lambda *_: 0.011 + 1e-4 * rows,
+            params={"rows": rows},
+            noise=0.03,
+            seed=rows,
+        )
+
+    curve = only_subject(at(64), at(1000), at(8000)).curves[0]
+    assert curve.fixed_part("steady_s").value == pytest.approx(0.011, rel=0.1)
+    assert curve.slope("steady_s").value == pytest.approx(1e-4, rel=0.05)
+
+
+def test_a_history_of_older_code_is_kept_apart_until_a_new_one_replaces_it():
+    both = ("2.21.0", "2.22.0")
+    older, alone = synthetic_record(releases=both, version="older"), synthetic_record(seed=1)
+    subject = only_subject(older, alone)
+    assert subject.record is alone
+    assert [result.record for result in subject.history.values()] == [older, older]
+    newer = synthetic_record(releases=both, rounds=3, seed=2)
+    (view,) = views([older, newer], workloads())
+    assert {step.new.record.run for step in view.upgrades[both].steps} == {newer.run}
+    assert view.subjects[0].history["2.21.0"].record is newer

@@ -25,9 +25,12 @@ class Plot:
     arguments: tuple[Any, ...]
     stamp: str
 
+    @property
+    def paths(self) -> list[Path]:
+        return [self.stem.with_name(f"{self.stem.name}.{suffix}") for suffix in ("png", "svg")]
+
     def draw(self) -> None:
-        paths = [self.stem.with_name(f"{self.stem.name}.{suffix}") for suffix in ("png", "svg")]
-        save_figure(self.chart(*self.arguments), *paths, stamp=self.stamp)
+        save_figure(self.chart(*self.arguments), *self.paths, stamp=self.stamp)
 
 
 class Figures:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tfspeedup.records import Record
+from tfspeedup.report.explanation_text import one_line_cause
 from tfspeedup.report.site.wording import plural
 from tfspeedup.stats import units
 from tfspeedup.stats.changes import Pair
@@ -72,7 +73,8 @@ def is_large(step: Step) -> bool:
 
 
 def cause(step: Step, comparisons: Sequence[Record]) -> str | None:
-    return None
+    releases, arm = (step.old.release, step.new.release), step.arm
+    return one_line_cause(comparisons, step.new.record, releases, arm.form, arm.mode, step.metric)
 
 
 def status(pair: Pair) -> str:
