@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 from site_records import HOSTILE, RELEASES, every_state, history
-from support import cli, store, synthetic_record
+from support import cli, store, synthetic_record, write_files
 
 from tfspeedup import paths
 from tfspeedup.errors import InputError
@@ -16,6 +16,7 @@ from tfspeedup.report.site import build_site
 from tfspeedup.report.site.build import write_pages
 from tfspeedup.report.site.contents import read_contents
 from tfspeedup.report.site.pages import upgrade_page
+from tfspeedup.subjects.sources import digest
 from tfspeedup.subjects.suites import suite_workloads
 
 OLD = "machines/old-cpu"
@@ -154,10 +155,11 @@ def test_noise_gives_no_slope_and_replicas_give_tracing(tmp_path):
     assert re.search(r"graph, devices=4 # \S+x \S+ \d+ µs ±\d+% \d\d ms \d\d ms \d+ calls", text)
 
 
-def suite_record(path, **fields):
+def suite_record(path):
     (mine,) = suite_workloads(path).values()
-    known = {name: getattr(mine, name) for name in ("origin", "family", "question", "version")}
-    return synthetic_record("bool_flag", params={"rows": 2}, **known | fields)
+    known = {name: getattr(mine, name) for name in ("origin", "family", "question")}
+    known |= {"version": "with its helpers", "source_digest": digest(str(path))}
+    return synthetic_record("bool_flag", params={"rows": 2}, **known)
 
 
 @pytest.mark.parametrize("target", ["my suite", "my suite/speed.py", "my suite/speed.py:bool*"])
@@ -182,10 +184,22 @@ def test_a_suite_that_changed_since_its_run_is_outdated_and_shows_no_source(tmp_
     assert "Outdated" in text and "x + rows" not in text
 
 
+@pytest.mark.slow
+def test_a_suite_that_was_really_run_is_current_on_its_site(tmp_path):
+    source = SUITE.replace("[])", "[(ONE,)] * 2)") + "from _mine import ONE\n"
+    helper = "import tensorflow as tf\nONE = tf.ones(4)\n"
+    write_files(tmp_path, {"bench/speed.py": source, "bench/_mine.py": helper})
+    cli("run", "bench/speed.py", "--rounds", 2, "--results", "results", cwd=tmp_path)
+    cli("report", "bench", "--results", "results", cwd=tmp_path)
+    text = Page(tmp_path / "site" / "workloads" / "bool_flag.html").text
+    assert "# as I wrote it" in text and "Outdated" not in text
+
+
 def test_a_target_without_results_says_how_to_get_them(tmp_path):
     store(tmp_path / "results", synthetic_record())
-    output = cli("report", "data", "--results", "results", status=2, cwd=tmp_path)
-    assert "`tfspeedup run data`" in output and not (tmp_path / "site").exists()
+    with pytest.raises(InputError, match="`tfspeedup run data`"):
+        build_site(tmp_path / "results", tmp_path / "site", ["data"])
+    assert not (tmp_path / "site").exists()
 
 
 def test_a_report_never_removes_other_files(tmp_path):

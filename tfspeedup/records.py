@@ -264,6 +264,8 @@ class Record(Model):
     family: str
     question: str
     version: str
+    source_digest: str | None = None
+    """Of a user's own file. Its `version` also covers helpers that only a run can find."""
     params: dict[str, int]
     device: str
     layout: Layout

@@ -67,6 +67,7 @@ class StoredRun:
             self._bookmark.files = files | self._bookmark.files
             version = sources.version_with_helpers(measurement.subject.version, files)
             measurement.record.version = version
+            measurement.record.source_digest = sources.digest(measurement.subject.source)
         self._folder.mark_unfinished(self._bookmark)
         self.save(measurement)
 

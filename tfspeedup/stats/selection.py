@@ -78,15 +78,16 @@ def subject_of(record: Record) -> SubjectKey:
     return record.origin, bare_name(record)
 
 
+def is_usable(record: Record) -> bool:
+    return record.command in ("run", "asv") and record.rounds > 1
+
+
 def ranked_results(records: Iterable[Record], known: Iterable[Workload]) -> list[Result]:
     """The most trusted last.
 
     A subject whose source is not `known` is at the version that `run` measured last.
     """
-    usable = [
-        record for record in records if record.command in ("run", "asv") and record.rounds > 1
-    ]
-    usable.sort(key=lambda record: record.measured_at)
+    usable = sorted(filter(is_usable, records), key=lambda record: record.measured_at)
     by_command = sorted(usable, key=lambda record: record.command == "run")
     current = {subject_of(record): record.version for record in by_command}
     names = distinct_names(current)

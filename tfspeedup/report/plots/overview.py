@@ -63,7 +63,7 @@ def _table(figure: Figure, axes: Axes, rows: Sequence[Row]) -> None:
         for x, text in zip(COLUMNS.values(), _figures(row.answer), strict=True):
             figure.text(x, y, text, transform=place, ha="right", va="center")
         if y % 2 == 0:
-            band = Rectangle((0, y - 0.5), 1, 1, transform=place, color="#F2F2F2", lw=0, zorder=-1)
+            band = Rectangle((0, y - 0.5), 1, 1, transform=place, color=style.BAND, lw=0, zorder=-1)
             figure.add_artist(band)
     axes.set_facecolor("none")
     axes.grid(visible=False, axis="y")

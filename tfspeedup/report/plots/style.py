@@ -35,6 +35,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = (
     "#56B4E9",
 )
 GREY = "#555555"
+BAND = "#F2F2F2"
 MODE_COLOURS = {"eager": GREY, "graph": BLUE, "xla": ORANGE, "signature": GREEN, "relaxed": PURPLE}
 MODE_MARKERS = {
     "eager": "s",
@@ -81,10 +82,14 @@ def row_figure(labels: list[str], narrow: bool = False) -> tuple[Figure, Axes]:
     axes.set_ylim(max(len(labels), 1) - 0.4, -0.8 if narrow else -0.6)
     axes.tick_params(axis="y", length=0)
     axes.set_yticks(range(len(labels)), [""] * len(labels) if narrow else map(shortened, labels))
-    paper = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.5}
-    for y, label in enumerate(labels if narrow else ()):
+    if narrow:
+        axes.grid(visible=False, axis="y")
         place = axes.get_yaxis_transform()
-        axes.text(0.01, y - 0.3, shortened(label, PHONE_LETTERS), transform=place, bbox=paper)
+        for y, label in enumerate(labels):
+            shade = "white" if y % 2 else BAND
+            axes.axhspan(y - 0.65, y + 0.35, color=shade, linewidth=0, zorder=0)
+            paper = {"facecolor": shade, "linewidth": 0, "pad": 0.5}
+            axes.text(0.01, y - 0.28, shortened(label, PHONE_LETTERS), transform=place, bbox=paper)
     return figure, axes
 
 

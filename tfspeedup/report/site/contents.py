@@ -2,18 +2,19 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfspeedup.errors import InputError
 from tfspeedup.files import slug
 from tfspeedup.records import Record
-from tfspeedup.stats.selection import subject_of
+from tfspeedup.stats.selection import is_usable, subject_of
 from tfspeedup.stats.views import View, views
 from tfspeedup.store import read_records
 from tfspeedup.subjects.catalogue import Workload, workloads
 from tfspeedup.subjects.functions import function_subject
 from tfspeedup.subjects.selection import target_workloads
+from tfspeedup.subjects.sources import digest
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
             wanted.add((function.origin, function.workload))
     wanted |= named.keys()
     records = [r for r in read_records(results) if not targets or subject_of(r) in wanted]
+    named = {key: _as_measured(workload, records) for key, workload in named.items()}
     found = views(records, workloads(), list(named.values()))
     if not found:
         words = shlex.join(targets)
@@ -54,3 +56,10 @@ def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
     has_built_in = any(subject.is_built_in for view in found for subject in view.subjects)
     expected = workloads() if has_built_in and not targets else named
     return Contents(found, list(expected.values()), [record for record in records if record.gate])
+
+
+def _as_measured(workload: Workload, records: Sequence[Record]) -> Workload:
+    """A user's workload takes the version of the last run of its file as that is now."""
+    wanted = (workload.origin, workload.name), digest(str(workload.path))
+    runs = [r for r in records if is_usable(r) and (subject_of(r), r.source_digest) == wanted]
+    return replace(workload, version=runs[-1].version) if runs else workload

@@ -143,12 +143,14 @@ def _with_step(
 def _with_inputs(
     body: list[ast.stmt], inputs: ast.expr, endless: bool
 ) -> tuple[list[ast.stmt], str]:
-    """With the arguments of each call among its statements, and the expression that gives them."""
+    """With the arguments of each call among its statements, and the name of their list."""
+    if endless:
+        inputs = expression(f"list(itertools.islice({ast.unparse(inputs)}, {ENDLESS_CALLS}))")
     name = ast.unparse(inputs)
     if not isinstance(inputs, ast.Name):
         name = "calls" if "inputs" in top_level_names(body) else "inputs"
         body = [*body, binding(name, inputs)]
-    return body, f"itertools.islice({name}, {ENDLESS_CALLS})" if endless else name
+    return body, name
 
 
 def _decorate(body: list[ast.stmt], step: str, inputs: str, mode: str) -> None:
@@ -160,7 +162,7 @@ def _decorate(body: list[ast.stmt], step: str, inputs: str, mode: str) -> None:
     if mode == "signature":
         lines = SIGNATURE.format(step=step, inputs=inputs)
     elif mode == "concrete":
-        lines = f"{step} = {added}.get_concrete_function(*next(iter({inputs})))"
+        lines = f"{step} = {added}.get_concrete_function(*{inputs}[0])"
     elif last and isinstance(last[0], ast.FunctionDef) and step not in free_names(others):
         last[0].decorator_list.insert(0, by)
         lines = ""
