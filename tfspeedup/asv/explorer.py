@@ -70,10 +70,11 @@ def publish_explorer(views: Sequence[View], out: Path) -> bool:
 
 
 def _points(view: View) -> Iterator[tuple[str, str, Estimate]]:
-    """Every size that has a history, and the headline's in any case."""
+    """Every size that has a history. A lone headline too, unless many would bury those."""
     for subject in view.subjects:
+        is_wanted = not (view.upgrades and subject.is_built_in)
         for history in subject.histories:
-            is_headline = any(_is_headline(result, subject) for result in history.values())
+            is_headline = is_wanted and any(_is_headline(r, subject) for r in history.values())
             for release, result in history.items() if is_headline or len(history) > 1 else ():
                 for row in result.answer.rows:
                     for metric in metrics_of(row.arm.mode) if row.arm.status == "ok" else ():

@@ -24,10 +24,13 @@ class Plot:
     chart: Callable[..., Figure]
     arguments: tuple[Any, ...]
     stamp: str
+    has_png: bool
 
     @property
     def paths(self) -> list[Path]:
-        return [self.stem.with_name(f"{self.stem.name}.{suffix}") for suffix in ("png", "svg")]
+        """The many small figures have no PNG, which would add a third to their cost."""
+        suffixes = ["svg"] + ["png"] * self.has_png
+        return [self.stem.with_name(f"{self.stem.name}.{suffix}") for suffix in suffixes]
 
     def draw(self) -> None:
         save_figure(self.chart(*self.arguments), *self.paths, stamp=self.stamp)
@@ -107,5 +110,6 @@ class Figures:
     def _add(
         self, name: str, results: Sequence[Result], chart: Callable[..., Figure], *arguments: Any
     ) -> str:
-        self.plots.append(Plot(self._folder / name, chart, arguments, provenance.stamp(results)))
+        stamp, has_png = provenance.stamp(results), "/" not in name
+        self.plots.append(Plot(self._folder / name, chart, arguments, stamp, has_png))
         return name
