@@ -78,6 +78,8 @@ def _fitted(path: Path, key: str, value: Any, parameter: Any) -> Any:
 
 def _from_here(project: Path, text: str, key: str) -> str:
     """A path in the file is relative to the file, wherever the command runs."""
+    if project == Path.cwd():
+        return text
     name = text.partition("[")[0].rpartition(":")[0] or text.partition("[")[0]
     looks_like_a_path = "/" in name or name.startswith(".") or (project / name).is_file()
     if key == "targets" and (project / name).is_dir():

@@ -86,7 +86,7 @@ class RequirementReader:
         files = trees.project_files(project)
         folder = recent_folder(short_hash(f"{self._python} {trees.contents_of(project, files)}"))
         if not any(folder.glob("*.whl")):
-            self._notify(f"Building {name}.")
+            self._notify(f"Building the project in {project.name}.")
             with tempfile.TemporaryDirectory(dir=folder) as staging:
                 copy, out = Path(staging, "project"), Path(staging, "out")
                 trees.copy_files(project, files, copy)  # a build litters its folder
