@@ -36,7 +36,7 @@ def speedup_chart(rows: Sequence[Row], narrow: bool = False) -> Figure:
     values = [1.0]
     for y, row in enumerate(rows):
         best, xla = row.answer.best, row.answer.best_xla
-        small = row.smallest and row.smallest.best
+        small = row.smallest.best if row.smallest else None
         values += _mark(axes, y, best if best is not xla else None, "tf.function", "graph")
         values += _mark(axes, y, small, "tf.function, smallest size", "graph", hollow=True)
         values += _mark(axes, y + 0.16, xla, "with XLA", "xla")

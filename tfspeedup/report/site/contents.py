@@ -8,7 +8,7 @@ from pathlib import Path
 from tfspeedup.errors import InputError
 from tfspeedup.files import slug
 from tfspeedup.records import Record
-from tfspeedup.stats.selection import is_usable, subject_of
+from tfspeedup.stats.selection import SubjectKey, is_usable, subject_of
 from tfspeedup.stats.views import View, views
 from tfspeedup.store import read_records
 from tfspeedup.subjects.catalogue import Workload, workloads
@@ -36,7 +36,8 @@ class Contents:
 
 def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
     """With no target, all that is stored."""
-    named, wanted = {}, set()
+    named: dict[SubjectKey, Workload] = {}
+    wanted: set[SubjectKey] = set()
     for target in targets:
         if chosen := target_workloads(target):
             named |= {(workload.origin, workload.name): workload for workload in chosen}

@@ -97,7 +97,9 @@ class Figures:
 
     def _speedups(self, name: str, subjects: Sequence[Subject], narrow: bool = False) -> None:
         rows = [
-            overview.Row(self._label(s.headline), s.answer, s.smallest and s.smallest.answer)
+            overview.Row(
+                self._label(s.headline), s.answer, s.smallest.answer if s.smallest else None
+            )
             for s in subjects[:MAX_CHART_ROWS]
         ]
         results = [subject.headline for subject in subjects]

@@ -72,7 +72,7 @@ def _contrast(subject: Subject) -> list[tuple[str, Summary | None]]:
         metric, cost = other.decisive or ("", None)
     else:
         slow, fast = subject.answer.baseline, subject.answer.best
-        metric, cost = "steady_s", fast and fast.speedup
+        metric, cost = "steady_s", fast.speedup if fast else None
     if not (cost and cost.excludes(1)):
         return [("No clear difference", slow), ("No clear difference", fast)]
     if cost.value < 1:

@@ -50,9 +50,8 @@ def assigned_name(node: ast.AST) -> str | None:
 
 
 def decorator(mode: str, given: Iterable[ast.keyword] = ()) -> ast.expr:
-    options = {name: ast.Constant(value) for name, value in function_options(mode).items()}
-    merged = {**options, **{keyword.arg: keyword.value for keyword in given}}
-    keywords = [ast.keyword(name, value) for name, value in merged.items()]
+    options = (ast.keyword(name, ast.Constant(v)) for name, v in function_options(mode).items())
+    keywords = list({keyword.arg: keyword for keyword in (*options, *given)}.values())
     return (
         ast.Call(expression("tf.function"), [], keywords) if keywords else expression("tf.function")
     )
