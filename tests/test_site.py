@@ -16,7 +16,7 @@ from tfspeedup.report.site import build_site
 from tfspeedup.report.site.build import write_pages
 from tfspeedup.report.site.contents import read_contents
 from tfspeedup.report.site.pages import upgrade_page
-from tfspeedup.subjects.sources import digest
+from tfspeedup.subjects.sources import digest, origin_of
 from tfspeedup.subjects.suites import suite_workloads
 
 OLD = "machines/old-cpu"
@@ -193,6 +193,15 @@ def test_a_suite_that_was_really_run_is_current_on_its_site(tmp_path):
     cli("report", "bench", "--results", "results", cwd=tmp_path)
     text = Page(tmp_path / "site" / "workloads" / "bool_flag.html").text
     assert "# as I wrote it" in text and "Outdated" not in text
+
+
+def test_a_function_is_a_target_whichever_inputs_it_had(tmp_path):
+    file = tmp_path / "model.py"
+    file.write_text("def step(x): return x")
+    mine = synthetic_record("model.py:step[long]", origin=origin_of(file))
+    site = pages_of(tmp_path, mine, synthetic_record(), targets=[f"{file}:step"])
+    (page,) = site.glob("workloads/*.html")
+    assert "tfspeedup run model.py:step --inputs long" in Page(page).text
 
 
 def test_a_target_without_results_says_how_to_get_them(tmp_path):

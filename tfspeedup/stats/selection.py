@@ -1,5 +1,6 @@
 """Chooses, from all stored records, the one that speaks for each case under each release."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,6 +73,12 @@ def release_order(release: str) -> tuple[Version, str]:
 def bare_name(record: Record) -> str:
     """Without the folder that it was given if it was run beside a subject of the same name."""
     return record.workload.rpartition("/")[2] if record.origin else record.workload
+
+
+def without_inputs(name: str) -> tuple[str, str | None]:
+    """A function's name, and the --inputs that it has in brackets."""
+    found = re.fullmatch(r"(.*)\[([^:]*)\]", name)
+    return (found[1], found[2]) if found else (name, None)
 
 
 def subject_of(record: Record) -> SubjectKey:

@@ -4,13 +4,13 @@ import shlex
 
 from tfspeedup.records import FULL_ROUNDS
 from tfspeedup.stats.history import Step
-from tfspeedup.stats.selection import Result, bare_name
+from tfspeedup.stats.selection import Result, bare_name, without_inputs
 from tfspeedup.stats.views import Subject
 
 
 def run(subject: Subject) -> str:
     record = subject.record
-    words = ["tfspeedup", "run", _target(subject), "--tf", _spec(subject.headline)]
+    words = ["tfspeedup", "run", *_target(subject), "--tf", _spec(subject.headline)]
     words += _options(subject, subject.headline, has_sizes=len(subject.sizes) > 1)
     words += ["--rounds", str(record.rounds)] * (record.rounds != FULL_ROUNDS)
     is_parallel = subject.workload and subject.workload.parallel
@@ -19,15 +19,15 @@ def run(subject: Subject) -> str:
 
 
 def explain(step: Step, subject: Subject) -> str:
-    words = ["tfspeedup", "compare", _spec(step.old), _spec(step.new), _target(subject)]
+    words = ["tfspeedup", "compare", _spec(step.old), _spec(step.new), *_target(subject)]
     return shlex.join([*words, *_options(subject, step.new), "--explain"])
 
 
-def _target(subject: Subject) -> str:
-    name = bare_name(subject.record)
-    if not subject.record.origin or ":" in name:
-        return name
-    return f"{subject.workload.path.name if subject.workload else 'YOUR_SUITE.py'}:{name}"
+def _target(subject: Subject) -> list[str]:
+    name, inputs = without_inputs(bare_name(subject.record))
+    if subject.record.origin and ":" not in name:
+        name = f"{subject.workload.path.name if subject.workload else 'YOUR_SUITE.py'}:{name}"
+    return [name, "--inputs", inputs] if inputs else [name]
 
 
 def _spec(result: Result) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tfspeedup.errors import InputError
 from tfspeedup.files import slug
 from tfspeedup.records import Record
-from tfspeedup.stats.selection import SubjectKey, is_usable, subject_of
+from tfspeedup.stats.selection import SubjectKey, is_usable, subject_of, without_inputs
 from tfspeedup.stats.views import View, views
 from tfspeedup.store import read_records
 from tfspeedup.subjects.catalogue import Workload, workloads
@@ -45,7 +45,7 @@ def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
             function = function_subject(target)
             wanted.add((function.origin, function.workload))
     wanted |= named.keys()
-    records = [r for r in read_records(results) if not targets or subject_of(r) in wanted]
+    records = [r for r in read_records(results) if not targets or _target_of(r) in wanted]
     named = {key: _as_measured(workload, records) for key, workload in named.items()}
     found = views(records, workloads(), list(named.values()))
     if not found:
@@ -57,6 +57,12 @@ def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
     has_built_in = any(subject.is_built_in for view in found for subject in view.subjects)
     expected = workloads() if has_built_in and not targets else named
     return Contents(found, list(expected.values()), [record for record in records if record.gate])
+
+
+def _target_of(record: Record) -> SubjectKey:
+    """A function is one target, whichever --inputs it was given."""
+    origin, name = subject_of(record)
+    return origin, without_inputs(name)[0]
 
 
 def _as_measured(workload: Workload, records: Sequence[Record]) -> Workload:
