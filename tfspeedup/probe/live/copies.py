@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import inspect
 import io
 import sys
 import threading
@@ -195,7 +196,8 @@ def _is_hashed_by_value(value: Any) -> bool:
 def public_name(function: Any) -> str | None:
     """Of one of TensorFlow's ops, which a layer may hold from inside its dispatching wrappers."""
     is_wrapper = function.__globals__.get("__name__", "").startswith("tensorflow.python.util.")
-    return next(iter(getattr(function, "_tf_api_names", ())), None) if is_wrapper else None
+    names = getattr(inspect.unwrap(function), "_tf_api_names", ()) if is_wrapper else ()
+    return next(iter(names), None)
 
 
 def _container_base(kind: type) -> Any:
