@@ -35,6 +35,8 @@ CALLABLE_DATA = (tf.Module, FunctionType, MethodType, functools.partial, copies.
 # A class's own code, such as its __new__, runs while its instances are unpickled.
 NEEDED_AT_ONCE = (ModuleType, type, FunctionType, BuiltinFunctionType, int, float, str)
 FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__")
+# A wrapper of an op gets these with the op's other attributes, and has no use for them.
+OP_DISPATCHERS = ("_tf_type_based_dispatcher", "_tf_fallback_dispatchers")
 DEFAULTS = ("__defaults__", "__kwdefaults__")
 WRAPPED_BY = ("__wrapped__", "__func__", "fget", "python_function")
 DEFINITIONS = (
@@ -164,7 +166,10 @@ class Packer(cloudpickle.Pickler):
             for name, cell in zip(code.co_freevars, function.__closure__ or ()):
                 self._cell_names[id(cell)] = name
         names = (*FUNCTION_ATTRIBUTES, *DEFAULTS)
-        state = {**vars(function), **{name: getattr(function, name) for name in names}}
+        state = {
+            name: value for name, value in vars(function).items() if name not in OP_DISPATCHERS
+        }
+        state.update((name, getattr(function, name)) for name in names)
         arguments = code, home, function.__closure__
         return unpacking.function, arguments, (state, early), None, None, unpacking.finish_function
 
