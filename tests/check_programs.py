@@ -394,10 +394,11 @@ SUBTLE = {
         def step(batch): return tf.sparse.reduce_sum(batch["ids"]) + batch["pair"][0]
         def inputs():
             for n in range(1, 6):
-                yield ({"ids": tf.sparse.from_dense(tf.eye(n, 3)), "pair": (tf.ones(n), None)},)
+                pair = tf.ones(n), tf.experimental.Optional.from_value(1.0)
+                yield ({"ids": tf.sparse.from_dense(tf.eye(n, 3)), "pair": pair},)
         """,
         ["raises xla", "retrace graph batch['ids']", "retrace graph batch['pair'][0]"],
-        ["tf.SparseTensorSpec([None, 3]", "Measured: 1 trace"],
+        ["tf.SparseTensorSpec([None, 3]", "tf.OptionalSpec", "Measured: 1 trace"],
     ),
     "under_another_decorator": (
         """

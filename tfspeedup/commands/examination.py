@@ -212,5 +212,5 @@ class Examination:
                 graph.clues,
                 values_unchecked=bool(graph.unmatched_places),
             )
-        if not graph.difference:
+        if self._by_mode["graph"].arm.status == "ok":
             yield from silent_changes.xla_findings(xla.difference, xla.clues)
