@@ -63,7 +63,7 @@ def run(
     progress = progress or Progress()
     _require_rounds(rounds, 2)
     folder = require_writable(Path(results or paths.default_results()))
-    read_records(folder)  # the export needs them, so name a damaged one before measuring
+    stored = read_records(folder)  # the export needs them, so name a damaged one before measuring
     budget = QUICK_TURNS_BUDGET_S if quick else TURNS_BUDGET_S
     settings = Settings(device, pinned, fork, timeout_s, turns_budget_s=budget)
     subjects = Shard.parse(shard).of(select_subjects(listed(targets), quick, sweep, inputs))
@@ -73,7 +73,8 @@ def run(
     environments = resolve_environments(specs, device, progress.notify, listed(extras))
     rounds = rounds or (QUICK_ROUNDS if quick else FULL_ROUNDS)
     records = run_subjects(subjects, environments, settings, rounds, folder, progress)
-    export_to_asv(read_records(folder), folder / "asv")
+    others = [r for r in stored if r.run != records[0].run]  # a resumed run is among them
+    export_to_asv([*others, *records], folder / "asv")
     return RunResult(records, folder)
 
 
@@ -87,6 +88,9 @@ def compare(
     inputs: str = DEFAULT_INPUTS,
     threshold: float = 100 * STEADY_THRESHOLD,
     cold_threshold: float = 100 * COLD_THRESHOLD,
+    counts: bool = False,
+    count_threshold: float | None = None,
+    explain: bool = False,
     quick: bool = False,
     sweep: bool = False,
     rounds: int | None = None,
@@ -98,12 +102,18 @@ def compare(
     timeout_s: float = DEFAULT_TIMEOUT_S,
     progress: Progress | None = None,
 ) -> CompareResult:
-    """Find what is worse under `new` than under `old`. Thresholds are percentages."""
+    """Find what is worse under `new` than under `old`. Thresholds are percentages.
+
+    With `counts` nothing is timed. `explain` adds the causes of each confirmed change.
+    """
     progress, specs = progress or Progress(), listed([old, new])
     if not all(0 < percent < math.inf for percent in (threshold, cold_threshold)):
         raise InputError("A threshold is a percentage above 0.")
+    if count_threshold is not None and not 0 <= count_threshold < math.inf:
+        raise InputError("The threshold for counts is a percentage of 0 or more.")
     _require_rounds(rounds, FIRST_LOOK)
-    rules = Rules(threshold / 100, cold_threshold / 100, quick, rounds)
+    growth = None if count_threshold is None else count_threshold / 100
+    rules = Rules(threshold / 100, cold_threshold / 100, quick, rounds, counts, growth, explain)
     has_revision = any(map(is_revision, specs))
     if has_revision and not targets:
         raise InputError("Name what to measure in each revision: FILE.py:FUNCTION, or a suite.")

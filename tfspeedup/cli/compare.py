@@ -13,6 +13,7 @@ from tfspeedup.engine.session import DEFAULT_TIMEOUT_S
 from tfspeedup.errors import InputError
 from tfspeedup.files import write_file
 from tfspeedup.report.terminal import make_console, say
+from tfspeedup.stats.changes import COUNT_THRESHOLD
 from tfspeedup.stats.verdicts import COLD_THRESHOLD, FIRST_LOOK, SCREENING_ROUNDS, STEADY_THRESHOLD
 from tfspeedup.subjects.functions import DEFAULT_INPUTS
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 SIDE_HELP = f"{options.SPEC_HELP} Or git:REVISION of your project; git:. is the working tree."
+HtmlFile = Annotated[
+    Path | None,
+    options.output_file("--html", "Also write a page with the causes and flame graphs."),
+]
 
 
 def compare(
@@ -31,6 +36,7 @@ def compare(
     quick: options.Quick = False,
     markdown: options.MarkdownFile = None,
     plot: options.PlotFile = None,
+    html: HtmlFile = None,
     tf: Annotated[
         str | None, typer.Option(metavar="SPEC", help="The TensorFlow for a git:REVISION.")
     ] = None,
@@ -42,6 +48,25 @@ def compare(
     cold_threshold: Annotated[
         float, typer.Option(metavar="PERCENT", help="The same for cold costs.")
     ] = 100 * COLD_THRESHOLD,
+    counts: Annotated[
+        bool,
+        typer.Option(
+            "--counts/--timed",
+            help="Time nothing: compare results, traces, compiles, graph size and Python calls.",
+        ),
+    ] = False,
+    count_threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            help="How much graph size and Python calls may grow. "
+            f"Default: {100 * COUNT_THRESHOLD:g} with --counts, otherwise no limit.",
+        ),
+    ] = None,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="Name the package, lines and ops behind each change."),
+    ] = False,
     rounds: Annotated[
         int | None,
         typer.Option(
@@ -62,6 +87,8 @@ def compare(
     from tfspeedup.api import measuring
 
     check_plot_format(plot)
+    if plot and counts:
+        raise InputError("--plot draws ratios of times, and --counts times nothing.")
     with progress_bar() as progress:
         result = measuring.compare(
             old,
@@ -72,6 +99,9 @@ def compare(
             inputs=inputs,
             threshold=threshold,
             cold_threshold=cold_threshold,
+            counts=counts,
+            count_threshold=count_threshold,
+            explain=explain or html is not None,
             quick=quick,
             sweep=sweep,
             rounds=rounds,
@@ -83,7 +113,7 @@ def compare(
             timeout_s=timeout,
             progress=progress,
         )
-    show_comparison(result, json, markdown, plot or (result.folder or Path()) / "compare.png")
+    show_comparison(result, json, markdown, html, plot or (result.folder or Path()) / "compare.png")
 
 
 def merge(
@@ -96,12 +126,13 @@ def merge(
     json: options.JsonFile = None,
     markdown: options.MarkdownFile = None,
     plot: options.PlotFile = None,
+    html: HtmlFile = None,
 ) -> None:
     """Join the shards of a `compare` into one verdict, with the same exit status."""
     from tfspeedup.api.results import CompareResult
 
     check_plot_format(plot)
-    show_comparison(CompareResult(read_comparison(folders)), json, markdown, plot)
+    show_comparison(CompareResult(read_comparison(folders)), json, markdown, html, plot)
 
 
 def check_plot_format(plot: Path | None) -> None:
@@ -110,7 +141,11 @@ def check_plot_format(plot: Path | None) -> None:
 
 
 def show_comparison(
-    result: "CompareResult", json: Path | None, markdown: Path | None, plot: Path | None
+    result: "CompareResult",
+    json: Path | None,
+    markdown: Path | None,
+    html: Path | None,
+    plot: Path | None,
 ) -> None:
     from tfspeedup.report.as_json import write_json
     from tfspeedup.report.comparison import print_comparison
@@ -121,6 +156,8 @@ def show_comparison(
         write_json(json, result.to_json())
     if markdown:
         write_file(markdown, result.to_markdown())
+    if html:
+        write_file(html, result.to_html())
     if not result.records:
         say(make_console(), repr(result))
         return

@@ -33,7 +33,7 @@ def run(
     sweep: options.Sweep = False,
     rounds: Annotated[
         int | None,
-        typer.Option(min=2, max=1000, help=f"Processes per arm. Default: {FULL_ROUNDS}."),
+        typer.Option(min=2, max=1000, help=f"Processes per mode. Default: {FULL_ROUNDS}."),
     ] = None,
     unpinned: options.Unpinned = False,
     no_fork: options.NoFork = False,
@@ -71,12 +71,12 @@ def run(
     raise typer.Exit(result.exit_status)
 
 
-def verify_gpu(tf: options.OneSpec = None) -> None:
+def verify_gpu(tf: options.OneSpec = None, no_fork: options.NoFork = False) -> None:
     """Check that work lands on your GPU, and that the clock waits for it."""
     from tfspeedup.commands.device_check import verify_device
 
     with progress_bar() as progress:
-        checks = verify_device(tf, Settings(device="gpu"), progress)
+        checks = verify_device(tf, Settings(device="gpu", fork=not no_fork), progress)
     for passed, text in checks:
         say(make_console(), f"{'ok    ' if passed else 'FAILED'} {text}")
     if not all(passed for passed, _ in checks):
