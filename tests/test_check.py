@@ -37,7 +37,7 @@ def outline(advice):
 def test_findings(examine, tmp_path, name):
     source, findings, remedy = (FAULTY | COSTLY)[name]
     advice = examine(program(tmp_path, source))
-    assert outline(advice) == findings
+    assert outline(advice) == findings, advice.findings
     assert any(remedy in finding.remedy for finding in advice.findings)
     assert (advice.verdict == "fix-first") == (name in FAULTY)
 
@@ -119,6 +119,13 @@ def test_a_hang_leaves_the_other_modes(examine, session, environment, tmp_path, 
     source = "def step(x):\n    time.sleep(0 if tf.executing_eagerly() else 99)\n    return x"
     advice = examine(program(tmp_path, source))
     assert (outline(advice), advice.record.arms[0].status) == (["timeout graph"], "ok")
+
+
+@pytest.mark.slow
+def test_the_timeout_is_for_one_call(examine, session, environment, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "settings", dataclasses.replace(session.settings, timeout_s=15))
+    source = "def step(x):\n    time.sleep(2.1 * tf.executing_eagerly())\n    return x"
+    assert examine(program(tmp_path, source)).findings == []
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import psutil
 from tfspeedup import paths
 from tfspeedup.environments.machine import total_memory
 from tfspeedup.observations import Failure, FailureKind
-from tfspeedup.probe.process.channel import Channel, Message
+from tfspeedup.probe.process.channel import HEARTBEAT, Channel, Message
 
 POLL_S = 0.25
 MAX_OUTPUT_BYTES = 200_000_000
@@ -113,6 +113,10 @@ class Probe:
         except psutil.NoSuchProcess:
             return False
 
+    def silent_s(self) -> float:
+        heartbeat = self.folder / HEARTBEAT
+        return time.time() - (heartbeat.stat().st_mtime if heartbeat.exists() else 0)
+
     def _check_health(self) -> None:
         if not self.is_alive():
             raise self._death()
@@ -169,7 +173,7 @@ def await_replies(probes: Sequence[Probe], timeout: float) -> Message:
     deadline = time.monotonic() + timeout
     replies: dict[Probe, Message] = {}
     while len(replies) < len(probes):
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline and probes[0].silent_s() > timeout:
             raise ProcessFault(
                 "timeout", f"no answer within {timeout:g} s; --timeout allows longer"
             )

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import re
+import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Callable
 
 from tfspeedup.probe.loading.calls import Call, signature_of
 from tfspeedup.probe.loading.loaded import LoadedSubject
 from tfspeedup.probe.observing.arguments import ArgumentLog, named_arguments
+from tfspeedup.probe.observing.counters import _tracer, wrap
 from tfspeedup.probe.observing.effects import EffectLog
 from tfspeedup.probe.observing.inner_functions import InnerFunctionLog
 from tfspeedup.probe.observing.loops import unrolled_loops
@@ -21,6 +23,16 @@ from tfspeedup.probe.process.channel import Message
 MAX_VALUES = 3
 
 
+def _unprofiled(trace: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Watching every Python call makes tracing far slower, and a trace loses no effect."""
+    profile = sys.getprofile()
+    sys.setprofile(None)
+    try:
+        return trace(*args, **kwargs)
+    finally:
+        sys.setprofile(profile)
+
+
 class Diagnostics:
     def __init__(self, subject: LoadedSubject, inner_cures: Mapping[str, Message]) -> None:
         step, folder = subject.case.step, subject.source_folder
@@ -30,6 +42,7 @@ class Diagnostics:
         self._state = PythonState(subject.module, step, folder)
         self._effects = EffectLog(subject.job["stdout"], folder)
         self._inner = InnerFunctionLog(folder, subject.job["stderr"], inner_cures)
+        wrap(_tracer(), "_create_concrete_function", _unprofiled)
         self._variables = NewVariableLog(folder)
         self._effect_names: set[str] = set()
         self._changes: dict[str, Message] = {}

@@ -30,7 +30,7 @@ from tfspeedup.probe.observing.snapshot import (
 )
 from tfspeedup.probe.observing.summaries import SummaryLog
 from tfspeedup.probe.observing.xla_log import XlaLog
-from tfspeedup.probe.process.channel import Message
+from tfspeedup.probe.process.channel import HEARTBEAT, Message
 from tfspeedup.probe.process.failures import describe_failure
 
 
@@ -87,6 +87,7 @@ class Observer:
             if len(outcomes) in retrace_at:
                 self._callable = subject.prepare().make_callable()
             outcomes.append(self._outcome(call, diagnostics))
+            Path(subject.job["scratch"], HEARTBEAT).touch()
             if "failure" not in outcomes[-1]:
                 made.append(call)
         variables = self._variables()
@@ -113,6 +114,7 @@ class Observer:
         if made and warm:
             reply.update(self._steady_counts(next(calls, made[0])))
             if diagnose:
+                Path(subject.job["scratch"], HEARTBEAT).touch()
                 reply["growth"] = self._growth(made, fresh=reply["more_calls"])
         return {**reply, "footprint": self._footprint.report()}
 

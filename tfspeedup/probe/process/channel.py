@@ -7,6 +7,8 @@ import socket
 from typing import Any
 
 Message = dict[str, Any]
+# A file in a worker's scratch folder. Touching it shows that a long request is getting on.
+HEARTBEAT = "heartbeat"
 
 
 class Channel:
