@@ -124,7 +124,7 @@ FAULTY = {
     "numpy_call": ("def step(x): return x.numpy().sum()", ["raises graph"], "tf.py_function"),
     "layer_per_call": (
         "def step(x): return tf.keras.layers.Dense(1)(x[None])",
-        ["raises graph"],
+        ["raises graph", "leak eager"],
         "Create variables",
     ),
 }

@@ -1,6 +1,6 @@
 """Counts and explains the traces and compilations of each tf.function that the subject calls."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,7 +44,7 @@ def _causes(function: InnerFunction, seen: Observation) -> list[Cause]:
     return retrace_causes(_on_its_own(function)) or []
 
 
-def fitting_cures(seen: Observation) -> list[Cures]:
+def fitting_cures(seen: Observation) -> Sequence[Cures]:
     """To try, the best first."""
 
     def cure(causes: list[Cause], as_float: bool) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def with_named_tuples(calls: Iterable[Call]) -> Iterator[Call]:
 def _as_named_tuples(value: Any) -> Any:
     if tf.nest.is_nested(value):
         return tf.nest.map_structure(_as_named_tuples, value)
-    kind = type(value)
+    kind: Any = type(value)
     # Anything with a base class is more than a holder of fields.
     if kind is not SimpleNamespace and (
         kind.__bases__ != (object,) or kind.__module__ == "builtins"

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import tensorflow as tf
 
@@ -28,7 +29,8 @@ class GraphLog:
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        self._counters.new_functions = functions = []
+        functions: list[Any] = []
+        self._counters.new_functions = functions
         try:
             yield
         finally:
