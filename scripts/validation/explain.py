@@ -18,8 +18,9 @@ def _compare_injected(*options: str) -> dict[str, Any]:
         root = Path(name)
         write_project(root)
         found = tfspeedup(
-            *("compare", "git:HEAD~1", "git:HEAD", root / "suite.py", "--tf", RELEASE),
-            *("--with", root / "requirements.txt", "--explain", *options),
+            *("compare", "git:HEAD~1", "git:HEAD", f"{root}/suite.py", "--tf", RELEASE),
+            *("--with", f"{root}/requirements.txt", "--explain", *options),
+            *("--cold-threshold", "1e6"),  # every injection is in the time per call
         )
         return found | {"lines": {name: marked_line(root, name) for name in INJECTIONS}}
 

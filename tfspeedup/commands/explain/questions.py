@@ -22,7 +22,9 @@ class Question:
 
     @property
     def is_open(self) -> bool:
-        return not any(crossing.follows for crossing in self.explanation.crossings)
+        """After an unsure crossing, noise or a shared cause would leave the next unsure too."""
+        measured = [c for c in self.explanation.crossings if c.share is not None]
+        return all(crossing.follows is False for crossing in measured)
 
     def settle(self, differing: Differing) -> None:
         """Adds the answer to the record."""
@@ -71,7 +73,8 @@ class Inquiry:
     def settle(self) -> None:
         rest = sorted(name for name in self.differing if name and name not in self.tried)
         for question in self.questions:
-            if question.is_open and rest and len(self.differing) > 1:
+            is_found = any(crossing.follows for crossing in question.explanation.crossings)
+            if rest and not is_found and len(self.differing) > 1:
                 question.explanation.notes.append(
                     f"Also different, not crossed: {', '.join(rest)}."
                 )

@@ -94,7 +94,6 @@ def flatten(root: Node, places: Places, leaf_kind: str = "builtin") -> Message:
                 frames.append(leaf if isinstance(what, str) else places.function(what))
             rows.append([parent, numbers[key], *site, node.calls, node.cost])
             # What a C function calls back has the line of the Python that called it.
-            below: tuple[CodeType | None, tuple[int, str] | None]
-            below = (None, (0, "")) if isinstance(what, str) else (what, None)
-            pending += [(child, len(rows) - 1, *below) for child in node.children.values()]
+            code, line = (None, (0, "")) if isinstance(what, str) else (what, None)
+            pending += [(child, len(rows) - 1, code, line) for child in node.children.values()]
     return {"frames": frames, "rows": rows}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from tfspeedup.records import Cause
+from tfspeedup.records import Cause, Place
 from tfspeedup.stats.profiles.attribution import is_new_here, place_of, tidy
 from tfspeedup.stats.profiles.trees import Diff
 
@@ -66,8 +66,10 @@ class GraphChange:
             is_asked_for = maker and leaf and self._is_asked_for(maker, leaf)
             is_unknown = not maker and calls[1] > calls[0] and len(self._differing) > 1
             package = package if is_asked_for or is_unknown else "tensorflow"
+        named = (place or Place(function=op)).model_dump()
+        named.update(function=op, package=package)
         return Cause(
-            **(place.model_dump() if place else {}) | {"function": op, "package": package},
+            **named,
             kind="op",
             calls=(tidy(calls[0]), tidy(calls[1])),
             share=amount,
