@@ -93,7 +93,8 @@ def line_of(text):
 
 class TestInjectedCauses:
     @pytest.fixture(scope="class")
-    def compared(self, tmp_path_factory, environment):
+    @classmethod
+    def compared(cls, tmp_path_factory, environment):
         """Gives the measurement and the last mode's pair of one workload."""
         folder = tmp_path_factory.mktemp("explain")
         root = repository(folder / "my répo", {LIBRARY: OLD, "suite.py": SUITE})
@@ -128,7 +129,7 @@ class TestInjectedCauses:
     def test_by_counts(self, compared, name, kind, function, text, calls, argument):
         measurement, pair = compared(name)
         explain_changes([measurement], Progress())
-        (found,) = pair.new.explanations
+        found = pair.explanation("status" if kind == "raises" else "counts")
         cause = found.causes[0]
         assert (found.package, found.evidence) == ("mylib", "elimination")
         assert (cause.kind, cause.function, cause.calls) == (kind, function, calls)

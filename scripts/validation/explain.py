@@ -1,7 +1,9 @@
 """Does --explain name the causes that were injected, and what does it say of the history?"""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ def _is_named(name: str, found: dict[str, Any]) -> bool:
 def injected_causes() -> Iterator[Target]:
     counted = [name for name, injection in INJECTIONS.items() if injection.changes_counts]
     for how, option, names in (("counts", "--counts", counted), ("times", "--quick", INJECTIONS)):
-        found = once(f"explain-{how}", lambda: _compare_injected(option))  # noqa: B023
+        found = once(f"explain-{how}", partial(_compare_injected, option))
         missed = [name for name in names if not _is_named(name, found)]
         said = f"{len(names) - len(missed)} of {len(names)}" + "".join(f", not {n}" for n in missed)
         yield Target(f"each injected cause is named first, by {how}", said, not missed)
@@ -58,17 +60,19 @@ def _largest() -> list[Step]:
 
 
 def largest_regressions() -> Iterator[Target]:
+    by_releases: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for step in _largest():
-        case = step.old.install.release, step.new.install.release, step.new.record.workload
-        found = once(
-            f"explain-{'-'.join(case)}",
-            lambda: tfspeedup("compare", *case, "--counts", "--explain"),  # noqa: B023
-        )
-        change = next(
-            (c for c in found["changes"] if c["mode"] == step.arm.mode and c.get("causes")), None
-        )
-        said = "no cause"
-        if change:
-            cause = change["causes"][0]
-            said = f"{change.get('package')} ({change.get('evidence')}), {cause['function']}"
-        yield Target(f"{case[2]}, {case[0]} to {case[1]}, is explained", said, bool(change))
+        by_releases[step.old.install.release, step.new.install.release].append(step)
+    for (old, new), steps in by_releases.items():
+        names = [step.new.record.workload for step in steps]
+        command = partial(tfspeedup, "compare", old, new, *names, "--counts", "--explain")
+        changes = once("-".join(["explain", new, *names]), command)["changes"]
+        for name, step in zip(names, steps, strict=True):
+            said = [
+                f"{change.get('package')} by {change.get('evidence')}, {cause['function']}"
+                for change in changes
+                if (change["workload"], change["mode"]) == (name, step.arm.mode)
+                for cause in change.get("causes", [])
+            ]
+            goal = f"{name}, {old} to {new}, is explained"
+            yield Target(goal, said[0] if said else "no cause", bool(said))
