@@ -37,6 +37,8 @@ def select_subjects(
 
 def single_subject(target: str, inputs: str = DEFAULT_INPUTS) -> Subject:
     """A function, or one workload of the catalogue or of a suite, at its default size."""
+    if target.endswith(".py"):
+        return function_subject(target, inputs)  # which asks for a name
     subjects = select_subjects([target], inputs=inputs)
     if len(subjects) > 1:
         names = ", ".join(subject.workload for subject in subjects)
