@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from tfspeedup.cli import check, compare, run, viewing
+from tfspeedup.cli import check, compare, run, scan, viewing
 from tfspeedup.cli.project_settings import project_defaults
 from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, STOP_SIGNALS, TfspeedupError
 from tfspeedup.report.terminal import make_console, say
@@ -22,6 +22,7 @@ app.command("list")(viewing.list_workloads)
 app.command()(run.run)
 app.command()(compare.compare)
 app.command()(check.check)
+app.command()(scan.scan)
 app.command()(viewing.report)
 app.command()(compare.merge)
 app.command()(viewing.export)

@@ -1,0 +1,1 @@
+"""Runs whole scripts, each time in a process of its own."""

@@ -1,0 +1,58 @@
+"""Names a file's functions and loops in a way that a patch does not change. The host uses it too."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+from typing import Union
+
+MODULE = "<module>"
+Function = Union[ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda]
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+LOOPS = (ast.For, ast.While)
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """In order. A nested function is given, but not what is in it."""
+    for child in ast.iter_child_nodes(scope):
+        yield child
+        if not isinstance(child, FUNCTIONS):
+            yield from own_nodes(child)
+
+
+def scopes(tree: ast.Module, file: str) -> dict[str, ast.AST]:
+    """The module and its functions, by keys such as `FILE::Agent.act`, and `#2` for a namesake.
+
+    A key leaves out enclosing functions, since hoisting moves a function out of them.
+    """
+    found: dict[str, ast.AST] = {f"{file}::{MODULE}": tree}
+    counts: Counter[str] = Counter()
+
+    def visit(parent: ast.AST, prefix: str) -> None:
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, FUNCTIONS):
+                name = prefix + getattr(node, "name", "<lambda>")
+                counts[name] += 1
+                found[f"{file}::{name}" + f"#{counts[name]}" * (counts[name] > 1)] = node
+                visit(node, "")
+            else:
+                visit(node, f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix)
+
+    visit(tree, "")
+    return found
+
+
+def loops(key: str, scope: ast.AST) -> dict[str, ast.For | ast.While]:
+    own = (node for node in own_nodes(scope) if isinstance(node, LOOPS))
+    return {f"{key}@{number}": loop for number, loop in enumerate(own)}
+
+
+def first_line(function: Function) -> int:
+    """As its code object has it: that of the first decorator."""
+    return min(node.lineno for node in [function, *getattr(function, "decorator_list", [])])
+
+
+def is_generator(function: ast.AST) -> bool:
+    yields = (isinstance(node, (ast.Yield, ast.YieldFrom)) for node in own_nodes(function))
+    return isinstance(function, ast.AsyncFunctionDef) or any(yields)

@@ -1,0 +1,98 @@
+"""What one run of a script showed. The probe writes this, and judges read it."""
+
+from pathlib import Path
+from typing import Literal
+
+from tfspeedup.observations import CallOutcome, Failure, Leaf, Model, Observation
+
+Place = tuple[str, int]
+"""A file's real path, and a line."""
+
+
+class FunctionCalls(Model):
+    """A function's calls from eager code. Those inside another function's trace do not count."""
+
+    key: str
+    calls: int = 0
+    seconds: float = 0
+    cpu_seconds: float = 0
+    own_seconds: float = 0
+    """Without the user's other functions that it calls."""
+    ops: int = 0
+    """Eager ops and graph calls."""
+    own_ops: int = 0
+    taped: bool = False
+    """It ran under a gradient tape, so part of its cost falls on whoever takes the gradient."""
+    wrappers: int = 0
+    """The tf.function objects through which it was called."""
+    traces: int = 0
+    xla_compiles: int = 0
+    build_s: float = 0
+    """The time of the calls that traced or compiled."""
+    graph_nodes: int = 0
+    graph_ops: list[str] = []
+    eager_ops: list[str] = []
+    """Those that it ran after its first call, and whose meaning depends on the mode."""
+    callees: list[str] = []
+    sites: list[Place] = []
+    first_stack: list[Place] = []
+    """The user's frames around its first call, from the inside out."""
+    last_script_line: int = 0
+    """Where the script's top level was at its last call."""
+    arguments: list[CallOutcome] = []
+    """Of the first calls, and of the first that traced."""
+    results: dict[int, dict[str, Leaf]] = {}
+    """Of some calls, by their number."""
+    effects: dict[str, str] = {}
+    changed_between: dict[str, str] = {}
+    signature: str | None = None
+    """Source text of an input_signature that admits the calls that traced."""
+
+    @property
+    def cost(self) -> float:
+        """As `ScriptRun.cost`."""
+        return min(self.seconds, self.cpu_seconds)
+
+
+class ScriptRun(Model):
+    ending: Literal["finished", "cut", "stopped", "rebuilds", "crashed"]
+    """A cut is at `cut_at`, where other runs can end too. A stop is wherever the time ran out."""
+    cut_at: tuple[str, int] | None = None
+    """A loop, and the lap that did not start."""
+    failure: Failure | None = None
+    status: int = 0
+    seconds: float = 0
+    """From the end of TensorFlow's import, without the watcher's own work."""
+    cpu_seconds: float = 0
+    overhead_s: float = 0
+    peak_memory_bytes: int = 0
+    files: list[str] = []
+    """The user's source files that it loaded."""
+    functions: dict[str, FunctionCalls] = {}
+    open_calls: list[str] = []
+    """The functions that were running when it ended."""
+    laps: dict[str, int] = {}
+    forced_eager: bool = False
+    starts_processes: bool = False
+    variables: list[Leaf] = []
+    skipped_variables: int = 0
+    arrays: Path | None = None
+    stdout: str = ""
+    stderr: str = ""
+    written: dict[str, str | None] = {}
+    """The text that it wrote to each file. None for what is not text, or too long."""
+
+    @property
+    def cost(self) -> float:
+        """Seconds, less any wait for a core: what steers the search on a busy machine."""
+        return min(self.seconds, self.cpu_seconds)
+
+    def share(self, seconds: float) -> float:
+        return min(1, seconds / self.seconds) if self.seconds else 0
+
+    def calls_of(self, key: str) -> FunctionCalls:
+        return self.functions.get(key) or FunctionCalls(key=key)
+
+    def observation(self, results: list[dict[str, Leaf]], variables: bool = False) -> Observation:
+        calls = [CallOutcome(result=result) for result in results]
+        return Observation(calls=calls, variables=self.variables * variables, arrays=self.arrays)
