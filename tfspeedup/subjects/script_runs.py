@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Literal
 
-from tfspeedup.observations import CallOutcome, Failure, Leaf, Model, Observation
+from pydantic import BaseModel
+
+from tfspeedup.observations import CallOutcome, Failure, Leaf, Observation
 
 Place = tuple[str, int]
 """A file's real path, and a line."""
 
 
-class FunctionCalls(Model):
+class FunctionCalls(BaseModel, extra="forbid"):
     """A function's calls from eager code. Those inside another function's trace do not count."""
 
     key: str
@@ -54,7 +56,7 @@ class FunctionCalls(Model):
         return min(self.seconds, self.cpu_seconds)
 
 
-class ScriptRun(Model):
+class ScriptRun(BaseModel, extra="forbid"):
     ending: Literal["finished", "cut", "stopped", "rebuilds", "crashed"]
     """A cut is at `cut_at`, where other runs can end too. A stop is wherever the time ran out."""
     cut_at: tuple[str, int] | None = None

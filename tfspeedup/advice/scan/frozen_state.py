@@ -125,9 +125,8 @@ def _reads(reached: set[Scope]) -> tuple[set[tuple[Scope, str]], set[str]]:
                 if not library.startswith(("tensorflow", "keras", "numpy")):
                     attributes.add(node.attr)
             elif isinstance(node, ast.Name) and node.id not in scope.comprehension_names:
-                if (owner := scope.owner_of(node.id)) not in reached:
-                    variables.add((owner, node.id))
-    return variables, attributes
+                variables.add((scope.owner_of(node.id), node.id))
+    return {(owner, name) for owner, name in variables if owner not in reached}, attributes
 
 
 def _is_read(

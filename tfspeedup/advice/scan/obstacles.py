@@ -36,15 +36,14 @@ def reached_from(function: Scope, program: Program, run: ScriptRun) -> set[Scope
         waiting += seen
         waiting += [inner for inner in program.scopes.values() if inner.parent is scope]
         for node in scope.nodes:
-            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-                if not any(callee.name == last_name(node) for callee in seen):
-                    waiting += _may_be(node, scope, program, run)
+            if not isinstance(node, ast.Name | ast.Attribute) or not isinstance(node.ctx, ast.Load):
+                continue
+            if not any(callee.name == last_name(node) for callee in seen):
+                waiting += _may_be(node, scope, program)
     return reached
 
 
-def _may_be(
-    node: ast.Name | ast.Attribute, scope: Scope, program: Program, run: ScriptRun
-) -> list[Scope]:
+def _may_be(node: ast.Name | ast.Attribute, scope: Scope, program: Program) -> list[Scope]:
     library = scope.imported(node)
     if library and library.partition(".")[0] not in ("", *program.module_names):
         return []
@@ -77,6 +76,8 @@ def obstacles(
     if not any(effect.kind == "seeded" for effect in written):
         findings += mode_dependent_ops(calls)
     for frozen in frozen_state(function, reached, program, run, hoisted):
+        if findings and not frozen.scope:  # it may be the function itself that changes it
+            continue
         at = f"\nAt {program.quote(frozen.scope.file, frozen.line)}" if frozen.scope else ""
         message = f"A graph keeps the first value of `{frozen.name}`, which changes later.{at}"
         remedy = "Pass it as an argument, or keep it in a tf.Variable."

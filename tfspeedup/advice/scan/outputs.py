@@ -1,4 +1,4 @@
-"""Compares what two runs printed or wrote: words and integers exactly, other numbers to rounding."""
+"""Compares the output of two runs: words and integers exactly, other numbers up to rounding."""
 
 import itertools
 import math

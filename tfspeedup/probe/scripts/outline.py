@@ -1,4 +1,4 @@
-"""Names a file's functions and loops in a way that a patch does not change. The host uses it too."""
+"""Names a file's functions and loops so that a patch changes no name. The host uses it too."""
 
 from __future__ import annotations
 

@@ -1,0 +1,142 @@
+"""What rules an edit out: the source, the output of a run, and its time."""
+
+import textwrap
+
+import pytest
+
+from tfspeedup.advice.scan import outputs, payoff
+from tfspeedup.advice.scan.obstacles import obstacles
+from tfspeedup.advice.scan.program import Program
+from tfspeedup.subjects.script_runs import FunctionCalls, ScriptRun
+
+FILE = "/project/train.py"
+HEADER = "import logging, time\nimport numpy as np\nimport tensorflow as tf\n"
+
+
+def obstacles_in(body, before="", in_loop=""):
+    """Of `step`, in a run that the budget cut short, so that only the source can tell."""
+    head = f"{HEADER}{before}\ndef step(x):\n{textwrap.indent(body, '    ')}\n"
+    source = (
+        f"{head}for number in range(10**6):\n    step(data)\n{textwrap.indent(in_loop, '    ')}"
+    )
+    program = Program({FILE: source.encode()})
+    (function,) = program.named("step")
+    calls = FunctionCalls(key=function.key, calls=50, first_stack=[(FILE, head.count("\n") + 2)])
+    run = ScriptRun(ending="cut", functions={function.key: calls})
+    return obstacles(function, program, run)
+
+
+@pytest.mark.parametrize(
+    ("body", "before", "in_loop", "kind", "culprit"),
+    [
+        ("if x > 9:\n    print(x)", "", "", "side-effect", "print"),
+        ("log.info('x')", "log = logging.getLogger()", "", "side-effect", "log.info"),
+        ("seen.append(x)", "seen = []", "", "side-effect", "seen"),
+        ("global n\nn += 1", "n = 0", "", "side-effect", "`n`"),
+        (
+            "return noisy(x)",
+            "def noisy(x): return x + np.random.rand()",
+            "",
+            "differs",
+            "np.random",
+        ),
+        ("return x * time.time()", "", "", "differs", "time.time"),
+        ("return tf.random.normal([2])", "", "", "differs", "tf.random.normal"),
+        ("return x.numpy()", "", "", "raises", "numpy"),
+        ("return x * rate", "rate = 1", "if number == 9999: rate /= 2", "differs", "`rate`"),
+        ("return x * cfg['a']", "cfg = {'a': 1}", "cfg['a'] = 2", "differs", "`cfg`"),
+        ("return x * number", "", "", "differs", "`number`"),
+        (
+            "return model(x)",
+            "model = make()",
+            "model.layers[0].trainable = False",
+            "differs",
+            "trainable",
+        ),
+        (
+            "return x * rate",
+            "rate = 1\ndef decay():\n global rate\n rate /= 2",
+            "decay()",
+            "differs",
+            "`rate`",
+        ),
+    ],
+)
+def test_the_source_shows_what_a_graph_would_change(body, before, in_loop, kind, culprit):
+    (finding,) = obstacles_in(body, before, in_loop)
+    assert finding.kind == kind
+    assert culprit in finding.message
+    assert "\nAt train.py:" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("body", "before", "in_loop"),
+    [
+        ("parts = []\nparts.append(x)\nreturn tf.stack(parts)", "", ""),
+        ("return x * rate", "rate = 1\nrate *= 2", ""),
+        ("return x * rate", "rate = tf.Variable(1.0)", "rate.assign(0.5)"),
+        ("optimizer.apply(x)", "optimizer = make()", "optimizer.learning_rate = 0.1"),
+        ("tf.print(x)\nmean.update_state(x)", "mean = make()", "mean.reset_state()"),
+    ],
+)
+def test_what_a_graph_keeps_is_no_obstacle(body, before, in_loop):
+    assert obstacles_in(body, before, in_loop) == []
+
+
+@pytest.mark.parametrize(
+    ("expected", "found", "is_same"),
+    [
+        ("loss 0.123456", "loss 0.123457", True),
+        ("loss 0.1234", "loss 0.1250", False),
+        ("accuracy 0.91", "accuracy 0.92", False),
+        ("10000 alarms", "10001 alarms", False),
+        ("epoch 1 took 3.2 s, loss 0.5", "epoch 1 took 0.4 s, loss 0.5", True),
+        ("epoch 1 took 3.2 s, loss 0.5", "epoch 1 took 0.4 s, loss 0.6", False),
+        ("0.5", "tf.Tensor(0.5, shape=(), dtype=float32)", False),
+        ("loss 0.5", "loss nan", False),
+        ("a\nb", "a", False),
+        ("a", "a\nb", False),
+    ],
+)
+def test_output_agrees_only_up_to_rounding_and_times(expected, found, is_same):
+    mismatch = outputs.first_mismatch(outputs.lines(expected), outputs.lines(found))
+    assert (mismatch is None) == is_same
+
+
+def test_only_what_varies_by_itself_may_vary():
+    expected, again = ["pid 11 loss 0.5"], ["pid 12 loss 0.5"]
+    assert outputs.first_mismatch(expected, ["pid 13 loss 0.5"], again) is None
+    assert outputs.first_mismatch(expected, ["pid 13 loss 0.6"], again)
+
+
+def timed(cost, in_function=0.0, waiting=1.0, taped=False):
+    calls = FunctionCalls(
+        key="f", seconds=in_function * waiting, cpu_seconds=in_function, taped=taped
+    )
+    return ScriptRun(
+        ending="finished", seconds=cost * waiting, cpu_seconds=cost, functions={"f": calls}
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "pays"),
+    [
+        (timed(6, 5), timed(2, 1, waiting=4), True),
+        (timed(6, 5, waiting=4), timed(10, 9), False),
+        (timed(6, 1), timed(6.3, 0.2), True),
+        (timed(6, 0.2), timed(5, 0.05), False),
+        (timed(6, 3), timed(5.5, 2.7), None),
+        (timed(6, 1, taped=True), timed(6.3, 0.2, taped=True), None),
+    ],
+)
+def test_a_gain_is_told_from_a_busy_machine(before, after, pays):
+    assert payoff.pays_at_sight(before, after, "f", payoff.SMALLEST_GAIN) is pays
+
+
+@pytest.mark.parametrize(
+    ("gains", "pays"),
+    [([1.2, 1.15, 1.25], True), ([1.4, 0.8, 1.1], None), ([1.2, 1.2], None), ([1.05, 0.9], False)],
+)
+def test_a_close_call_needs_pairs_that_agree(gains, pays):
+    pairs = [(timed(gain), timed(1)) for gain in gains]
+    assert payoff.pays_in_pairs(pairs, payoff.SMALLEST_GAIN) is pays
