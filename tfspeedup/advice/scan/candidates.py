@@ -70,7 +70,7 @@ class Candidates:
         """Why it is not worth a trial, in a run of the script as patched so far."""
         calls = run.calls_of(function.key)
         if not function.parent:
-            return "not a function"
+            return "top-level code"
         if not calls.ops or run.share(calls.seconds) < SMALLEST_SHARE:
             return "too little time"
         if function.key in self._original.open_calls:

@@ -205,7 +205,9 @@ def _decorator_index(function: Scope) -> int:
 def _with_options(wrapper: cst.BaseExpression, options: Options) -> cst.BaseExpression:
     if not isinstance(wrapper, cst.Call):
         text = ", ".join(f"{name}={value}" for name, value in options.items() if value)
-        text = f"\n    {text}\n" if len(text) > LONGEST_OPTIONS else text
+        if len(text) > LONGEST_OPTIONS:  # a signature: one spec to a line
+            text = re.sub(r"(?<=\[|,) ?(?=\w+\.\w+Spec\()", "\n        ", text)
+            text = "\n    " + text.replace(")]", "),\n    ]") + "\n"
         return cst.parse_expression(f"f({text})").with_changes(func=wrapper) if text else wrapper
     kept = [arg for arg in wrapper.args if not (arg.keyword and arg.keyword.value in options)]
     added = [

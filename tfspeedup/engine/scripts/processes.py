@@ -20,6 +20,7 @@ from tfspeedup.errors import InputError
 
 BOOT = paths.PACKAGE / "probe" / "scripts" / "boot.py"
 EXIT_POLL_S = 0.05
+DYING_S = 10
 
 
 class ScriptProbe(Probe):
@@ -56,10 +57,19 @@ class ScriptProbe(Probe):
                     raise
             time.sleep(EXIT_POLL_S)
 
-    def descendants(self) -> list[psutil.Process]:
-        with contextlib.suppress(psutil.NoSuchProcess, AttributeError):
-            return self.process.children(recursive=True)
-        return []
+    def end_descendants(self) -> None:
+        """Until none is left, since one may start another meanwhile."""
+        deadline = time.monotonic() + DYING_S
+        while hasattr(self, "process") and time.monotonic() < deadline:
+            alive = 0
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for process in self.process.children(recursive=True):
+                    with contextlib.suppress(psutil.Error):
+                        process.kill()
+                        alive += process.status() != psutil.STATUS_ZOMBIE
+            if not alive:
+                return
+            time.sleep(EXIT_POLL_S)
 
 
 class ScriptLauncher:
@@ -110,9 +120,7 @@ class ScriptLauncher:
                 self._start(probe, "worker")
             yield probe
         finally:
-            for process in (self._parent if self._forks else probe).descendants():
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+            (self._parent if self._forks else probe).end_descendants()
             probe.stop()
             shutil.rmtree(probe.folder, ignore_errors=True)
 
