@@ -1,7 +1,8 @@
 """Does `scan` keep results, find the best patch, and report the speedup that users then get?
 
 `python -m validation.scan FOLDER...` scores other folders of scripts. Each needs a best.json,
-which gives a script's best version as [old, new] pairs of text, or [file, old, new].
+which gives the best version of each file, less its `.py`, as [old, new] pairs of text. The files
+in a subfolder are one program, and the first that is listed is its script.
 """
 
 import contextlib
@@ -75,9 +76,9 @@ def same_output(expected: str, found: str) -> bool:
     return True
 
 
-def _make_best(folder: Path, script: str, changes: list[list[str]]) -> None:
-    for *name, old, new in changes:
-        file = folder / (name[0] if name else script)
+def _make_best(folder: Path, changes: list[list[str]]) -> None:
+    for name, old, new in changes:
+        file = folder / name
         assert old in file.read_text(), f"{file.name} does not hold {old!r}"
         file.write_text(file.read_text().replace(old, new))
 
@@ -102,7 +103,7 @@ def _measure(corpus: Path, script: str, changes: list[list[str]]) -> dict[str, A
         copies = {side: Path(scratch, side) for side in ("original", "patched", "best")}
         for copy in copies.values():
             shutil.copytree(corpus, copy)
-        _make_best(copies["best"], script, changes)
+        _make_best(copies["best"], changes)
         report = _scan(copies["patched"], script)
         if report["patch"]:
             subprocess.run(["git", "apply", "fix.diff"], cwd=copies["patched"], check=True)
@@ -147,8 +148,13 @@ def _script_targets(name: str, result: dict[str, Any], is_fast: bool) -> Iterato
 
 
 def _scripts(corpus: Path) -> dict[str, list[list[str]]]:
-    best = json.loads((corpus / "best.json").read_bytes())
-    return {name.removesuffix(".py") + ".py": changes for name, changes in best.items()}
+    """The changes to each, as [file, old, new]."""
+    scripts: dict[str, str] = {}
+    changes: dict[str, list[list[str]]] = {}
+    for name, pairs in json.loads((corpus / "best.json").read_bytes()).items():
+        script = scripts.setdefault(Path(name).parts[0], f"{name}.py")
+        changes.setdefault(script, []).extend([f"{name}.py", *pair] for pair in pairs)
+    return changes
 
 
 def patches(corpus: Path = CORPUS) -> Iterator[Target]:
