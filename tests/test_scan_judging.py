@@ -111,7 +111,7 @@ def test_only_what_varies_by_itself_may_vary():
 
 def timed(cost, in_function=0.0, waiting=1.0, taped=False):
     calls = FunctionCalls(
-        key="f", seconds=in_function * waiting, cpu_seconds=in_function, taped=taped
+        key="f", calls=99, seconds=in_function * waiting, cpu_seconds=in_function, taped=taped
     )
     return ScriptRun(
         ending="finished", seconds=cost * waiting, cpu_seconds=cost, functions={"f": calls}
@@ -126,6 +126,8 @@ def timed(cost, in_function=0.0, waiting=1.0, taped=False):
         (timed(6, 1), timed(6.3, 0.2), True),
         (timed(6, 0.2), timed(5, 0.05), False),
         (timed(6, 3), timed(5.5, 2.7), None),
+        (timed(6, 3), timed(4, 2.1), False),
+        (timed(6, 1), timed(8, 0.3), True),
         (timed(6, 1, taped=True), timed(6.3, 0.2, taped=True), None),
     ],
 )

@@ -50,8 +50,8 @@ def test_tensorflow_goes_by_the_files_own_name_for_it(header, added, name):
     options = (("input_signature", "[tf.TensorSpec([None], tf.int32)]"),)
     sources = {FILE: f"{header}def f(x): ...\n".encode()}
     assert patch_files(sources, "f", "decorate", options=options)[FILE].decode() == (
-        f"{header}{added}@{name}.function(input_signature=[{name}.TensorSpec([None], {name}.int32)])"
-        "\ndef f(x): ...\n"
+        f"{header}{added}@{name}.function("
+        f"input_signature=[{name}.TensorSpec([None], {name}.int32)])\ndef f(x): ...\n"
     )
 
 
@@ -105,10 +105,18 @@ def test_removing_a_decorator_keeps_its_comments():
             "def outer(y):\n    @tf.function\n    def f(x):\n        return x\n    return f(y)\n",
             "@tf.function\ndef f(x):\n    return x\ndef outer(y):\n    return f(y)\n",
         ),
+        (
+            "def outer(y):\n    g = tf.function(lambda y: f(y))\n    return g(y)\n",
+            "g = tf.function(lambda y: f(y))\ndef outer(y):\n    return g(y)\n",
+        ),
+        (
+            "def outer(y):\n    g = tf.function(f)\n    return g(y)\ndef f(x): ...\n",
+            "def outer(y):\n    g = f\n    return g(y)\n@tf.function\ndef f(x): ...\n",
+        ),
     ],
 )
 def test_a_rebuilt_function_is_built_once(source, expected):
-    assert patch(source, "f", "hoist") == expected
+    assert patch(source, "<lambda>" if "lambda" in source else "f", "hoist") == expected
 
 
 @pytest.mark.parametrize(

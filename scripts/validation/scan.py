@@ -189,7 +189,7 @@ def _overheads(corpus: Path) -> dict[str, list[float]]:
         for name in _scripts(corpus):
             script = Script((name,), folder)
             watched = runner.run(script, Plan(600, watch=True, diagnose=True))
-            plain = runner.run(script, Plan(600))
+            plain = runner.run(script, Plan(600, timed=True))
             slowdown = (watched.seconds + watched.overhead_s) / plain.seconds
             cpu = (watched.cpu_seconds + watched.overhead_s) / plain.cpu_seconds
             found[name] = [slowdown, cpu]
@@ -218,7 +218,7 @@ def observing(corpus: Path = CORPUS) -> Iterator[Target]:
 
 if __name__ == "__main__":
     missed = False
-    for argument in sys.argv[1:] or [CORPUS]:
+    for argument in sys.argv[1:] or [str(CORPUS)]:
         for target in itertools.chain(patches(Path(argument)), observing(Path(argument))):
             missed |= not target.met
             print(

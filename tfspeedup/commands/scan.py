@@ -101,7 +101,7 @@ class Scan:
 
     def _reference(self) -> Reference:
         self._runs.announce("Running it again")
-        again = self._runs.run(self._runs.plan)
+        again = self._runs.keep(self._runs.run(self._runs.plan))
         reference = Reference(self._evidence.original, again)
         if reference.why_unrepeatable() and not again.failure:  # the first may have filled a cache
             third = self._runs.observe_again()
@@ -129,8 +129,8 @@ class Scan:
                 is_enough = speedup.half_width < PRECISION or time.monotonic() > deadline
                 if (is_enough and gain.low > 1) or time.monotonic() > deadline + TIMING_S:
                     break
-        if not (speedup and gain and gain.low > 1 and speedup.value >= payoff.SMALLEST_GAIN):
-            raise NoPatch("the edits that seemed to pay showed no clear gain when timed again")
+        if not (speedup and gain and gain.low > 1 and speedup.value >= payoff.SMALLEST_PATCH_GAIN):
+            raise NoPatch("the edits that seemed to pay gave no clear gain of 10% when timed again")
         return pairs
 
 

@@ -1,7 +1,9 @@
 """The runs of one script that a scan makes."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from tfspeedup.advice.scan import outputs
 from tfspeedup.advice.scan.payoff import Pair
@@ -24,6 +26,7 @@ class Runs:
         self.plan = Plan(limit_s=PATIENCE_S)
         """Ends a run where the observed one ended."""
         self.last_sources: Mapping[str, bytes] = {}
+        self._arrays: list[Path] = []
 
     def announce(self, activity: str) -> None:
         self._progress.notify(f"{activity}.")
@@ -31,7 +34,16 @@ class Runs:
 
     def run(self, plan: Plan, sources: Mapping[str, bytes] = {}) -> ScriptRun:
         self.last_sources = sources
-        return self._runner.run(self._script, plan, sources)
+        while len(self._arrays) > 1:  # a large model's variables would fill the disk
+            shutil.rmtree(self._arrays.pop(0))
+        run = self._runner.run(self._script, plan, sources)
+        self._arrays += filter(None, [run.arrays])
+        return run
+
+    def keep(self, run: ScriptRun) -> ScriptRun:
+        """Otherwise only the values of the last two runs can be read."""
+        self._arrays = [folder for folder in self._arrays if folder != run.arrays]
+        return run
 
     def observe(self, budget_s: float) -> ScriptRun:
         """Raises MeasurementError if the script fails as it is."""
@@ -42,17 +54,18 @@ class Runs:
         if problem := _problem(run):
             raise MeasurementError(f"{self._script.argv[0]} {problem}")
         self.plan = Plan(PATIENCE * run.seconds + PATIENCE_S, stop_at=run.cut_at)
-        return run
+        return self.keep(run)
 
     def observe_again(self) -> ScriptRun:
-        return self.run(replace(self.plan, watch=True, diagnose=True))
+        return self.keep(self.run(replace(self.plan, watch=True, diagnose=True)))
 
     def pair(self, old: Mapping[str, bytes], new: Mapping[str, bytes], number: int) -> Pair:
         """The two take turns at going first, so that a drift in the machine's speed cancels."""
+        plan = replace(self.plan, timed=True)
         if number % 2:
-            return self.run(self.plan, old), self.run(self.plan, new)
-        second = self.run(self.plan, new)
-        return self.run(self.plan, old), second
+            return self.run(plan, old), self.run(plan, new)
+        second = self.run(plan, new)
+        return self.run(plan, old), second
 
 
 def _problem(run: ScriptRun) -> str | None:

@@ -22,7 +22,7 @@ MOST_BUILDS = MANY_BUILDS + 3
 MOST_ATTEMPTS = 6
 MOST_PAIRS = 4
 # A trial that takes this much longer than the best so far is stopped.
-SLOWER, SLOWER_S = 1.3, 1.0
+SLOWER, SLOWER_S = 1.5, 1.0
 # The search may take so many times as long as the script, and at least so long.
 ALLOWANCE, ALLOWANCE_S = 10, 75
 
@@ -90,9 +90,9 @@ class Search:
             most_builds={edit.function.key: MOST_BUILDS},
         )
         run = attempt.run = self._runs.run(plan, sources)
-        attempt.faults = faults_of(edit, run, self._original, self._reference)
+        attempt.faults = faults_of(edit, run, evidence.best, self._reference)
         if not attempt.faults and run.ending == self._original.ending:
-            attempt.pays = self._pays(edit, run, sources)
+            attempt.pays = self._pays(edit, self._runs.keep(run), sources)
         if attempt.pays:
             evidence.kept, evidence.best = edits, run
         return attempt
@@ -117,7 +117,7 @@ class Search:
         pairs, kept = [(evidence.best, run)], self.sources(evidence.kept.values())
         while pays is None and len(pairs) < MOST_PAIRS and self._has_time():
             pairs.append(self._runs.pair(kept, sources, len(pairs)))
-            if self._reference.difference(pairs[-1][1]):
+            if any(map(self._reference.difference, pairs[-1])):
                 return False
             pays = payoff.pays_in_pairs(pairs, least)
         return bool(pays)

@@ -74,6 +74,8 @@ class ScriptRun(BaseModel, extra="forbid"):
     open_calls: list[str] = []
     """The functions that were running when it ended."""
     laps: dict[str, int] = {}
+    timed: bool = False
+    """Then `written` is empty."""
     forced_eager: bool = False
     starts_processes: bool = False
     variables: list[Leaf] = []

@@ -27,10 +27,8 @@ class Attempt:
         return self.run.calls_of(key) if self.run else FunctionCalls(key=key)
 
 
-def faults_of(
-    edit: Edit, run: ScriptRun, original: ScriptRun, reference: Reference
-) -> list[Finding]:
-    """A run that was stopped for being slow has none, and is not verified either."""
+def faults_of(edit: Edit, run: ScriptRun, before: ScriptRun, reference: Reference) -> list[Finding]:
+    """`before` is a watched run without it. One that was stopped for being slow has no faults."""
     function, calls = edit.function, run.calls_of(edit.function.key)
     mode = (
         "xla" if edit.sets("jit_compile") else "eager" if edit.action == "undecorate" else "graph"
@@ -48,7 +46,7 @@ def faults_of(
         return []
     if edit.action != "keep" and (findings := mode_dependent_ops(calls)):
         return findings
-    if text := result_difference(original, run, function.key) or reference.difference(run):
+    if text := result_difference(before, run, function.key) or reference.difference(run):
         remedies = {"graph": GRAPH_REMEDY, "xla": XLA_REMEDY}
         return [
             Finding("differs", mode, f"Tried: {edit.describe()}. Then {text}.", remedies.get(mode))

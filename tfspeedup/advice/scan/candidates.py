@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tfspeedup.advice.retracing import Cause, fitting_remedies, retrace_causes
+from tfspeedup.advice.retracing import Cause, fitting_remedies, keeps_building, retrace_causes
 from tfspeedup.advice.scan.edits import (
     Edit,
     can_become_decorator,
@@ -25,6 +25,7 @@ FEWEST_CALLS = 8
 TRACE_IN_CALLS = 20
 # A graph with no more ops than this may cost less to run eagerly than to call.
 TINY_GRAPH_NODES = 16
+BRIEF_CALL_S = 0.002
 COSTLY_TRACING = 0.15
 XLA_SHARE = 0.25
 XLA_SECONDS = 0.5
@@ -49,6 +50,13 @@ def builds_again(calls: FunctionCalls) -> list[Cause] | None:
 def is_rebuilt(function: Scope, calls: FunctionCalls) -> bool:
     """A decorated method has a tf.function for each instance, and that is no fault."""
     return calls.wrappers > 2 and not (function.is_method and function.decorator)
+
+
+def wastes_builds(function: Scope, calls: FunctionCalls) -> bool:
+    """A few traces that many calls repay are no fault."""
+    recompiles = keeps_building(range(calls.xla_compiles - calls.traces), calls.calls)
+    repeats = builds_again(calls) is not None or is_rebuilt(function, calls) or recompiles
+    return bool(calls.wrappers) and repeats and calls.build_s > COSTLY_TRACING * calls.seconds
 
 
 class Candidates:
@@ -101,20 +109,20 @@ class Candidates:
             return [self._with_tensors(plain, builds_again(calls) or []) or plain]
         wrappers = wrappers_of(function, self._program)
         keep, removal = Edit(function, "keep"), Edit(function, "undecorate")
+        if not wastes_builds(function, calls):
+            is_brief = calls.cost - calls.build_s < BRIEF_CALL_S * calls.calls
+            is_tiny = calls.graph_nodes <= TINY_GRAPH_NODES and calls.calls >= FEWEST_CALLS
+            return [removal] if is_tiny and is_brief else []
         if is_rebuilt(function, calls):
             can_move = len(wrappers) == 1 and hoisting_move(function, wrappers[0], self._program)
             can_hoist = can_move or can_become_decorator(function, wrappers)
             return [Edit(function, "hoist"), removal] if can_hoist else [removal]
-        is_tiny = calls.graph_nodes <= TINY_GRAPH_NODES
-        if calls.build_s > COSTLY_TRACING * calls.seconds:
-            if calls.xla_compiles > max(calls.traces, 2) or (calls.xla_compiles and is_tiny):
-                return [replace(keep, options=(("jit_compile", None),)), removal]
-            if calls.xla_compiles and builds_again(calls):
-                keep = replace(keep, options=(("jit_compile", None),))
-            cures = self.cures(keep, calls)
-            if cures or builds_again(calls) is not None or calls.calls < FEWEST_CALLS:
-                return [*cures, removal]
-        return [removal] if is_tiny else []
+        if not calls.xla_compiles:
+            return [*self.cures(keep, calls), removal]
+        without_xla = replace(keep, options=(("jit_compile", None),))
+        # No signature stops XLA from compiling for each shape.
+        converted = self._with_tensors(keep, builds_again(calls) or [])
+        return [*filter(None, [converted]), without_xla, removal]
 
     def cures(self, edit: Edit, calls: FunctionCalls) -> list[Edit]:
         """For the retracing that `calls` shows under this edit. They are those of `check`."""

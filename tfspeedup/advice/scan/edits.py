@@ -1,11 +1,12 @@
 """What a patch may do to one function, and where in the source that happens."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from tfspeedup.advice.scan.program import Program, Scope, last_name, spans
+from tfspeedup.probe.scripts import outline
 from tfspeedup.subjects.script_runs import FunctionCalls
 
 
@@ -99,6 +100,7 @@ def hoisting_move(function: Scope, wrapper: Wrapper, program: Program) -> Move |
     """Out of its loops, or out of a function whose variables it does not use."""
     scope = wrapper.scope
     statement = function.node if wrapper.is_decorator else wrapper.assignment
+    evaluated: list[ast.AST]
     if isinstance(statement, ast.FunctionDef) and not function.is_method:
         name, evaluated = statement.name, [*statement.decorator_list, statement.args]
     elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
@@ -107,14 +109,16 @@ def hoisting_move(function: Scope, wrapper: Wrapper, program: Program) -> Move |
         return None
     if sum(bound == name for bound, _ in scope.bindings) > 1:
         return None
-    top = program.top_level(scope.file)
-    if scope.parent and wrapper.is_decorator and name not in {*top.locals, *top.imports}:
-        inner = [s for s in program.scopes.values() if s.is_within(function)]
+    needs, top = _names(evaluated), program.top_level(scope.file)
+    if scope.parent and name not in {*top.locals, *top.imports}:
+        outermost = top.statement_at(statement.lineno)
+        is_moved = wrapper.is_decorator or isinstance(function.node, ast.Lambda)
+        inner = [s for s in program.scopes.values() if is_moved and s.is_within(function)]
         used = [s.owner_of(n.id) for s in inner for n in s.nodes if isinstance(n, ast.Name)]
-        used += [scope.owner_of(used_name) for used_name in _names(evaluated)]
-        if all(owner is top or owner in inner for owner in used):
-            return Move(scope.file, statement, top.statement_at(statement.lineno))
-    needs = _names(evaluated)
+        is_free = all(o is top or o in inner for o in [*used, *map(scope.owner_of, needs)])
+        is_ready = all(line < outermost.lineno for bound, line in top.bindings if bound in needs)
+        if is_free and is_ready:
+            return Move(scope.file, statement, outermost)
     for loop in scope.loops_around(statement.lineno):
         if not any(bound in needs and spans(loop, line) for bound, line in scope.bindings):
             return Move(scope.file, statement, loop)
@@ -130,5 +134,7 @@ def can_become_decorator(function: Scope, wrappers: list[Wrapper]) -> bool:
     return is_simple and isinstance(function.node, ast.FunctionDef)
 
 
-def _names(nodes: list) -> set[str]:
-    return {n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name)}
+def _names(nodes: Iterable[ast.AST]) -> set[str]:
+    """Those that are read at once, and not when a lambda is called."""
+    inner = (found for node in nodes for found in [node, *outline.own_nodes(node)])
+    return {found.id for found in inner if isinstance(found, ast.Name)}

@@ -107,8 +107,11 @@ def _worded(kind: str, name: str, line: str | None = None) -> Finding:
     if kind == "seeded":
         message = f"From the same seed, `{name}` draws other numbers in a graph than eagerly.{at}"
         return Finding("differs", "graph", message, SEEDED_REMEDY)
+    if kind == "foreign":
+        message = f"It calls `{name}`, which a graph does only while tracing.{at}"
+        return Finding("side-effect", "graph", message, "Move that call to the caller.")
     if kind == "numpy":
-        message = f"It calls `{name}()`, which a traced tensor does not have.{at}"
+        message = f"It calls `.numpy()`, which a traced tensor does not have.{at}"
         return Finding("raises", "graph", message, cure_for("no attribute 'numpy'"))
     message = f"In a graph, `except` does not catch the errors of ops.{at}"
     return Finding("differs", "graph", message, "Handle them in the caller.")

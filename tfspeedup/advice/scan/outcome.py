@@ -20,6 +20,7 @@ Verdict = Literal["decorate", "compile", "keep-eager", "fix-first", "unsure", "k
 # Of the patched script. So much eager work is worth a person's time.
 WORTH_A_PERSON = 0.2
 FEWEST_LAPS = 20
+FAULTS = {"raises": "fails in a graph", "crashes": "fails in a graph", "retrace": "would retrace"}
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,7 @@ def advise(evidence: Evidence) -> list[FunctionAdvice]:
 
 def _judged(advice: FunctionAdvice, function: Scope, evidence: Evidence) -> FunctionAdvice:
     calls, now = advice.calls, evidence.best.calls_of(function.key)
-    retraces = calls.traces > 2 and (
-        candidates.builds_again(calls) is not None or candidates.is_rebuilt(function, calls)
-    )
-    found = retrace_findings(function, calls) if retraces or calls.xla_compiles > 8 else []
+    found = retrace_findings(function, calls) if candidates.wastes_builds(function, calls) else []
     if edit := evidence.kept.get(function):
         verdict: Verdict = "compile" if edit.sets("jit_compile") else "decorate"
         verdict = "keep-eager" if edit.action == "undecorate" else verdict
@@ -99,14 +97,21 @@ def _judged(advice: FunctionAdvice, function: Scope, evidence: Evidence) -> Func
         if found:
             return replace(advice, verdict="fix-first", reason="retraces", findings=found + faults)
         return replace(advice, verdict="keep", reason="already a graph")
+    if loops:
+        return replace(advice, verdict="fix-first", reason="eager work in a loop", findings=loops)
+    if any(attempt.pays for attempt in attempts):
+        return replace(advice, reason="its edit was not confirmed")
     if attempts and attempts[-1].faults:
         is_worth_it = evidence.best.share(_eager_seconds(function, evidence)) >= WORTH_A_PERSON
         verdict = "fix-first" if is_worth_it else "keep-eager"
-        return replace(advice, verdict=verdict, reason="unsafe in a graph", findings=faults)
-    if loops:
-        return replace(advice, verdict="fix-first", reason="eager work in a loop", findings=loops)
+        reason = FAULTS.get(attempts[-1].faults[0].kind, "a graph would change what it does")
+        shown = faults if is_worth_it or calls.calls >= candidates.FEWEST_CALLS else []
+        return replace(advice, verdict=verdict, reason=reason, findings=shown)
     if attempts:
-        return replace(advice, verdict="keep-eager", reason="tried: no gain")
+        tried = attempts[-1].calls
+        is_unpaid = not tried.traces or tried.build_s > tried.seconds / 2
+        reason = "tried: its calls do not repay tracing" if is_unpaid else "tried: no clear gain"
+        return replace(advice, verdict="keep-eager", reason=reason)
     choice = candidates.Candidates(evidence.program, evidence.original)
     why_not = choice.why_not(function, evidence.best)
     return replace(advice, verdict="keep-eager", reason=why_not) if why_not else advice
@@ -137,11 +142,10 @@ def _eager_loop(function: Scope, evidence: Evidence) -> Iterator[Finding]:
         return
     message = (
         f"It runs {calls.own_ops:,} eager ops itself, in {share:.0%} of the time that is left. "
-        f"There is no function to decorate.\nAt {evidence.program.quote(function.file, loop.lineno)}"
+        f"They are in no function of their own.\n"
+        f"At {evidence.program.quote(function.file, loop.lineno)}"
     )
-    remedy = (
-        "Move the loop's TensorFlow work into a function, without its printing, and scan again."
-    )
+    remedy = "Move the loop's TensorFlow work into a function of its own, and scan again."
     yield Finding("eager-loop", "eager", message, remedy)  # type: ignore[arg-type]
 
 

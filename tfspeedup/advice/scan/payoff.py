@@ -10,8 +10,12 @@ Pair = tuple[ScriptRun, ScriptRun]
 """Without an edit and with it, run one after the other."""
 
 SMALLEST_GAIN = 1.04
+# A smaller gain is not worth a review of the patch.
+SMALLEST_PATCH_GAIN = 1.1
 # Two runs of one script rarely differ by this factor, even on a busy machine.
 BEYOND_NOISE = 1.45
+CLEAR_GAIN = 1.7
+SMALLEST_REST = 0.25
 # XLA rounds in its own way, so it must be worth more.
 SMALLEST_XLA_GAIN = 1.12
 
@@ -19,16 +23,18 @@ SMALLEST_XLA_GAIN = 1.12
 def pays_at_sight(before: ScriptRun, after: ScriptRun, key: str, least: float) -> bool | None:
     """From one watched run of each. None if that is too close to call.
 
-    The function's own time shows a gain that is small beside the noise in the whole script's.
+    The rest of the script does the same work in both, and so shows how the machine's speed changed.
     """
     whole = before.cost / after.cost
-    if not 1 / BEYOND_NOISE < whole < BEYOND_NOISE:
-        return whole > 1
+    if whole > CLEAR_GAIN:
+        return True
     old, new = before.calls_of(key), after.calls_of(key)
-    if old.taped:
-        return None
-    gain = before.cost / max(before.cost - old.cost + new.cost, 1e-9)
-    if old.cost > BEYOND_NOISE * new.cost:
+    rest = before.cost - old.cost
+    slowing = (after.cost - new.cost) / rest if rest > SMALLEST_REST * before.cost else math.inf
+    if old.taped or not new.calls or not 1 / CLEAR_GAIN < slowing < CLEAR_GAIN:
+        return False if whole < 1 / BEYOND_NOISE else None
+    gain = before.cost / (rest + new.cost / slowing)
+    if old.cost > BEYOND_NOISE * new.cost / slowing:
         return gain >= least
     return False if gain < 1 else None
 

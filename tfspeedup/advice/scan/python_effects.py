@@ -30,7 +30,7 @@ SEEDED_CALLS = re.compile(
 
 @dataclass(frozen=True)
 class Effect:
-    kind: Literal["state", "output", "random", "clock", "numpy", "handler", "seeded"]
+    kind: Literal["state", "output", "random", "clock", "numpy", "handler", "seeded", "foreign"]
     name: str
     scope: Scope
     line: int
@@ -111,7 +111,7 @@ def _call_effect(scope: Scope, call: ast.Call, program: Program) -> Effect | Non
         if CLOCK_LIBRARIES.match(full):
             return Effect("clock", f"{name}()", scope, line)
         if not PURE_LIBRARIES.match(full) and not is_own:
-            return Effect("output", name, scope, line)
+            return Effect("foreign", name, scope, line)
     elif method == "numpy":
         return Effect("numpy", name, scope, line)
     elif name in OUTPUT_BUILTINS and name not in scope.owner_of(name).locals:

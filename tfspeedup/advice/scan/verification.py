@@ -37,7 +37,8 @@ class Reference:
         if (patched.ending, patched.status) != (self._run.ending, self._run.status):
             return "the script ends in another way"
         expected, again, found = map(self._streams, (self._run, self._again, patched))
-        for name in expected.keys() & again.keys():
+        compared = ("stdout", "stderr") if patched.timed else [n for n in expected if n in again]
+        for name in compared:
             ours, theirs = expected[name], found.get(name, [])
             if name not in ("stdout", "stderr") and patched.cut_at:  # the rest was in a buffer
                 ours, theirs = ours[: len(theirs)], theirs[: len(ours)]
@@ -71,7 +72,7 @@ class Reference:
 def result_difference(before: ScriptRun, after: ScriptRun, key: str) -> str | None:
     """Between the calls of one function in two runs."""
     ours, theirs = before.calls_of(key), after.calls_of(key)
-    if ours.calls != theirs.calls:
+    if theirs.calls and ours.calls != theirs.calls:  # an undecorated lambda is not watched
         return f"it is called {theirs.calls} times in place of {ours.calls}"
     for number in sorted(ours.results.keys() & theirs.results.keys()):
         expected = before.observation([ours.results[number]])

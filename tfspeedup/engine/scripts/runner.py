@@ -32,6 +32,8 @@ class Plan:
     budget_s: float | None = None
     """It is cut at the next lap of an outer loop."""
     stop_at: tuple[str, int] | None = None
+    timed: bool = False
+    """Nothing may slow it, so the files that it writes are not noted."""
     watch: bool = False
     diagnose: bool = False
     """Also look for Python's side effects."""

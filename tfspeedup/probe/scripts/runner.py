@@ -44,11 +44,12 @@ class Run:
     def __init__(self, job: Message) -> None:
         self._job, self._pid = job, os.getpid()
         self._root = Path(job["root"])
-        self._loop, self._last_lap = job["stop_at"] or (None, NEVER)
+        stop_at: tuple[str | None, int] = job["stop_at"] or (None, NEVER)
+        self._loop, self._last_lap = stop_at
         self._sources = Sources(self._root, job["patched"], job["watch"], self._loop)
         self._sources.limit_of = lambda loop: self._last_lap if loop == self._loop else NEVER
         self._values = Values(Path(job["arrays"]))
-        self._report: Message = {"written": {}}
+        self._report: Message = {"written": {}, "timed": job["timed"]}
         self._ending = threading.Lock()
         self._watcher = None
         hooks: dict[str, Any] = {"laps": self._sources.laps, "limits": self._sources.limits}
@@ -58,7 +59,7 @@ class Run:
             hooks.update(enter=watcher.enter, leave=watcher.leave, muted=watcher.muted)
             self._watcher = watcher
         vars(builtins).update({f"_tfs_{name}_": hook for name, hook in hooks.items()})
-        if not job["watch"]:  # a timed run pays for full collections, as a plain one does
+        if job["timed"]:  # it pays for full collections, as a plain one does
             gc.unfreeze()
             gc.collect()
         self._began = time.perf_counter(), time.process_time()
@@ -67,8 +68,9 @@ class Run:
         job = self._job
         main = self._become_the_script()
         atexit.register(self._finish, "finished")  # runs after those that the script registers
-        os._exit = self._exit_early  # type: ignore[assignment]
-        sys.addaudithook(self._audit)
+        os._exit = self._exit_early
+        if not job["timed"]:  # it is called for each id(), of which eager code has many
+            sys.addaudithook(self._audit)
         threading.Thread(target=self._watchdog, daemon=True).start()
         watching = stopping_at_new_variables(job["fixed_variables"])
         try:

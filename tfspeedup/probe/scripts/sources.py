@@ -57,8 +57,9 @@ class Sources:
         return self._keys.get((code.co_filename, code.co_firstlineno, code.co_name))
 
     def compile(self, filename: str) -> CodeType:
-        file = self.files[filename] = os.path.realpath(filename)
+        file = os.path.realpath(filename)
         tree = ast.parse(Path(self._patched.get(file, file)).read_bytes(), filename)
+        self.files[filename] = file
         for key, scope in outline.scopes(tree, file).items():
             for name, loop in outline.loops(key, scope).items():
                 if self._watch or name == self._loop:

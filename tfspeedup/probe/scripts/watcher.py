@@ -40,6 +40,7 @@ MUTE_AFTER = 20_000
 LONGEST_LOOK_S = 0.2
 LOOKING_SHARE = 0.15
 FREE_OVERHEAD_S = 0.5
+CALLS_TO_REPAY = 40
 
 
 class OpenCall:
@@ -256,7 +257,7 @@ class Watcher:
                 if described:
                     self._describe_trace(log, Call(bound.args, bound.kwargs))
         limit = self._job["most_builds"].get(log.key)
-        if limit and max(log.traces, log.xla_compiles) > limit:
+        if limit and max(log.traces, log.xla_compiles) > max(limit, log.calls / CALLS_TO_REPAY):
             self._give_up()
 
     def _describe_trace(self, log: FunctionLog, made: Call) -> None:
