@@ -86,7 +86,7 @@ def test_it_runs_as_python_would_and_counts_what_each_function_does(runner, tmp_
 def test_a_patch_that_computes_something_else_is_noticed(runner, tmp_path):
     source = """
         total = tf.Variable(0.0)
-        total.assign_add(1.0)
+        total.assign_add(1.0 + np.random.RandomState().rand())
         open("log.txt", "w").write("score 2.0")
         print("loss", 3.0)
     """
@@ -102,6 +102,23 @@ def test_a_patch_that_computes_something_else_is_noticed(runner, tmp_path):
     assert difference(b"3.0", b"3.1") == 'it prints "loss 3.1" in place of "loss 3.0"'
     assert "writes to log.txt" in difference(b"2.0", b"2.1")
     assert "variable 1" in difference(b"1.0", b"1.1")
+
+
+def test_the_stand_in_stream_is_the_same_in_a_graph_and_never_repeats(runner, tmp_path):
+    source = """
+        def draw():
+            whole = tf.random.uniform([], 0, 9999, tf.int32), tf.random.categorical([[0.0] * 99], 1)
+            real = tf.random.normal([]), tf.random.uniform([]), tf.random.truncated_normal([])
+            return *whole, *real, tf.random.normal([])
+        draw = tf.function(draw) if sys.argv[1:] else draw
+        for _ in range(2):
+            print(*(value.numpy() for value in draw()))
+        print(*tf.data.Dataset.range(2).map(lambda _: tf.random.normal([])).as_numpy_iterator())
+    """
+    scripts = (script_in(tmp_path, source, arguments=mode) for mode in ([], ["graph"]))
+    eager, graph = (runner.run(s, Plan(600, same_draws=True)).stdout.split() for s in scripts)
+    assert eager == graph
+    assert len(set(eager)) == 14
 
 
 def test_an_endless_script_is_cut_where_a_second_run_stops_too(runner, tmp_path):
@@ -161,7 +178,7 @@ def test_with_nothing_to_gain_the_patch_is_empty(runner, tmp_path):
 
 def test_a_script_that_never_repeats_itself_is_not_patched(runner, tmp_path):
     source = """
-        weights.assign(np.random.RandomState().normal(size=(4, 4)))
+        weights.assign(np.reshape(list(os.urandom(16)), (4, 4)) / 256)
         for _ in range(40):
             update(tf.ones([2, 4]), 0.1)
     """
@@ -242,9 +259,8 @@ def test_the_patch(runner, tmp_path, kind):
 @pytest.mark.slow
 def test_a_change_that_only_a_run_shows_drops_the_edit(runner, tmp_path):
     source = """
-        rates = (0.1 / number for number in range(1, 1000))
         def step(x):
-            return update(x, next(rates))
+            return update(x, 0.01 if tf.executing_eagerly() else 0.02)
         for _ in range(400):
             step(tf.ones([2, 4]))
     """
@@ -256,14 +272,32 @@ def test_a_change_that_only_a_run_shows_drops_the_edit(runner, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seeding", "patched"), [("", ["step"]), ("tf.random.set_seed(1)", ["update"])]
+)
+def test_random_ops_move_into_a_graph_only_if_no_seed_fixes_them(
+    runner, tmp_path, seeding, patched
+):
+    source = """
+        def step():
+            return update(tf.random.normal([2, 4]), 0.01)
+        print(sum(float(step()) for _ in range(500)))
+    """
+    result = scan(runner, script_in(tmp_path, DESCENT, seeding, source))
+    assert [function.name for function in result.functions if function.edit] == patched
+
+
+@pytest.mark.slow
 def test_an_endless_script_is_patched_and_the_rest_is_not_vouched_for(runner, tmp_path):
     source = """
         while True:
             print(float(update(tf.ones([2, 4]), 0.001)))
+        update(tf.ones([3, 4]), 0.5)
     """
     result = scan(runner, script_in(tmp_path, DESCENT, source), budget_s=6)
     assert function_named(result, "update")["patched"]
     assert "where the budget ended the run" in result.unverified[0]
+    assert "did not reach, at train.py:18" in result.unverified[-1]
     assert "the part that ran" in gain_sentence(result)
 
 

@@ -5,7 +5,8 @@ import textwrap
 import pytest
 
 from tfspeedup.advice.scan import outputs, payoff
-from tfspeedup.advice.scan.obstacles import obstacles
+from tfspeedup.advice.scan.edits import Edit
+from tfspeedup.advice.scan.obstacles import export_obstacles, obstacles
 from tfspeedup.advice.scan.program import Program
 from tfspeedup.subjects.script_runs import FunctionCalls, ScriptRun
 
@@ -41,7 +42,21 @@ def obstacles_in(body, before="", in_loop=""):
             "np.random",
         ),
         ("return x * time.time()", "", "", "differs", "time.time"),
-        ("return tf.random.normal([2])", "", "", "differs", "tf.random.normal"),
+        ("return rng.normal()", "rng = np.random.default_rng()", "", "differs", "rng.normal"),
+        (
+            "return model(x)",
+            "model = make()",
+            "for layer in model.layers: layer.rate = 0",
+            "differs",
+            "layer.rate",
+        ),
+        (
+            "return tf.random.normal([2])",
+            "tf.random.set_seed(0)",
+            "",
+            "differs",
+            "tf.random.normal",
+        ),
         ("return x.numpy()", "", "", "raises", "numpy"),
         ("return x * rate", "rate = 1", "if number == 9999: rate /= 2", "differs", "`rate`"),
         ("return x * cfg['a']", "cfg = {'a': 1}", "cfg['a'] = 2", "differs", "`cfg`"),
@@ -81,6 +96,23 @@ def test_the_source_shows_what_a_graph_would_change(body, before, in_loop, kind,
 )
 def test_what_a_graph_keeps_is_no_obstacle(body, before, in_loop):
     assert obstacles_in(body, before, in_loop) == []
+
+
+@pytest.mark.parametrize(
+    ("later", "action", "ending", "is_allowed"),
+    [
+        ("model.serve(x)", "undecorate", "cut", True),
+        ("model.serve.get_concrete_function(x)", "undecorate", "cut", False),
+        ("tf.saved_model.save(model, path)", "undecorate", "finished", False),
+        ("tf.saved_model.save(model, path)", "decorate", "cut", False),
+        ("tf.saved_model.save(model, path)", "decorate", "finished", True),
+    ],
+)
+def test_what_may_be_exported_keeps_its_form(later, action, ending, is_allowed):
+    source = f"{HEADER}class Model(tf.Module):\n    def serve(self, x): ...\n{later}"
+    program = Program({FILE: source.encode()})
+    edit = Edit(program.named("serve")[0], action)
+    assert (export_obstacles(edit, program, ScriptRun(ending=ending)) == []) == is_allowed
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,14 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from tfspeedup.advice.scan import payoff
 from tfspeedup.advice.scan.candidates import Candidates
 from tfspeedup.advice.scan.diffs import unified_diff
-from tfspeedup.advice.scan.outcome import Evidence, ScanResult, advise
+from tfspeedup.advice.scan.obstacles import sets_seed
+from tfspeedup.advice.scan.outcome import Evidence, ScanResult, advise, unreached_calls
 from tfspeedup.advice.scan.program import Program
 from tfspeedup.advice.scan.verification import Reference
 from tfspeedup.commands.scan_runs import Runs
@@ -18,6 +20,8 @@ from tfspeedup.engine.scripts.runner import ScriptRunner
 from tfspeedup.engine.session import Settings, open_session
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import MeasurementError
+from tfspeedup.probe.scripts import ops
+from tfspeedup.stats.agreement import named
 from tfspeedup.subjects.script import Script
 from tfspeedup.subjects.script_runs import ScriptRun
 
@@ -88,16 +92,36 @@ class Scan:
             raise NoPatch("it calls run_functions_eagerly(True), which turns every graph off")
         if not any(calls.ops for calls in original.functions.values()):
             raise NoPatch("it ran no TensorFlow op in its own process")
-        if not Candidates(self._evidence.program, original).ranked(original):
+        functions = Candidates(self._evidence.program, original).ranked(original)
+        if not functions:
             raise NoPatch("no function is called often enough, and for long enough, to gain")
-        reference = self._reference()
+        ran = (op for function in functions for op in original.calls_of(function.key).eager_ops)
+        is_unseeded = any(map(ops.SEEDED.match, ran)) and not sets_seed(self._evidence.program)
+        reference = (
+            self._reference_with_same_draws() if is_unseeded else None
+        ) or self._reference()
         search = Search(self._evidence, self._runs, reference)
         search.run()
         if not self._evidence.kept:
             raise NoPatch("no edit was both safe and faster")
         sources = search.sources(self._evidence.kept.values())
         self._unverified = list(reference.unverified())
+        if places := unreached_calls(self._evidence):
+            self._unverified.append(f"Calls that the run did not reach, at {named(places)}.")
         return sources, self._confirm(sources, reference)
+
+    def _reference_with_same_draws(self) -> Reference | None:
+        """A graph draws other numbers than eager code. Without a seed, that changes no result."""
+        self._runs.announce("Running it again, with draws that a graph can repeat")
+        plan, self._runs.plan = self._runs.plan, replace(self._runs.plan, same_draws=True)
+        first = self._runs.observe_again()
+        if not first.failure and first.ending == self._evidence.original.ending:
+            reference = Reference(first, self._runs.keep(self._runs.run(self._runs.plan)))
+            if not reference.why_unrepeatable():
+                self._evidence = _evidence(first)
+                return reference
+        self._runs.plan = plan
+        return None
 
     def _reference(self) -> Reference:
         self._runs.announce("Running it again")

@@ -10,7 +10,7 @@ from tfspeedup.advice.scan import payoff
 from tfspeedup.advice.scan.attempts import Attempt, faults_of
 from tfspeedup.advice.scan.candidates import Candidates
 from tfspeedup.advice.scan.edits import Edit
-from tfspeedup.advice.scan.obstacles import obstacles, reached_from
+from tfspeedup.advice.scan.obstacles import export_obstacles, obstacles, reached_from
 from tfspeedup.advice.scan.outcome import Evidence
 from tfspeedup.advice.scan.patching import CannotPatch, patched_sources
 from tfspeedup.advice.scan.program import Scope
@@ -74,6 +74,7 @@ class Search:
         if edit.action != "keep" or not edit.sets("jit_compile"):
             is_hoisted = edit.action == "hoist"
             attempt.faults = obstacles(edit.function, self._program, self._original, is_hoisted)
+        attempt.faults = attempt.faults or export_obstacles(edit, self._program, self._original)
         if attempt.faults:
             return attempt
         edits = self._with(edit)

@@ -104,7 +104,7 @@ def print_scan(console: Console, result: ScanResult, patch_file: Path | None) ->
     for line in result.patch.split(b"\n") if result.patch else []:
         text = line.decode(errors="backslashreplace").rstrip("\r").expandtabs()
         say(console, text, DIFF_COLOURS.get(text[:1], ""))
-    console.print(Text(printable(gain_sentence(result)), "bold"))
+    say(console, gain_sentence(result), "bold")
     if result.patch:
         say(console, _how_to_apply(result, patch_file))
     for note in result.unverified:
@@ -150,7 +150,7 @@ def _legend(result: ScanResult) -> str:
     if result.pairs:
         legend += (
             f" The speedup has a 95% interval from {len(result.pairs)} pairs of runs, compared "
-            "from the same seeds and with these arguments only."
+            "up to rounding, from the same seeds and with these arguments only."
         )
         waiting = 1 - _typical(result, 0, "cost") / _typical(result, 0)
         if waiting > MUCH_WAITING:

@@ -76,6 +76,7 @@ class ScriptRun(BaseModel, extra="forbid"):
     laps: dict[str, int] = {}
     timed: bool = False
     """Then `written` is empty."""
+    same_draws: bool = False
     forced_eager: bool = False
     starts_processes: bool = False
     variables: list[Leaf] = []

@@ -9,8 +9,13 @@ from tfspeedup.advice.scan.edits import Edit
 from tfspeedup.advice.scan.obstacles import cure_for, mode_dependent_ops
 from tfspeedup.advice.scan.program import Scope
 from tfspeedup.advice.scan.verification import Reference, result_difference
-from tfspeedup.advice.silent_changes import GRAPH_REMEDY, XLA_REMEDY
+from tfspeedup.advice.silent_changes import XLA_REMEDY
 from tfspeedup.subjects.script_runs import FunctionCalls, ScriptRun
+
+GRAPH_REMEDY = (
+    "Python runs only while tracing. Pass in whatever changes between calls, and let no result "
+    "depend on the mode. If this is rounding that training amplifies, make the edit yourself."
+)
 
 
 @dataclass

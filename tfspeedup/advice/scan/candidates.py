@@ -106,7 +106,7 @@ class Candidates:
         calls = run.calls_of(function.key)
         if not calls.wrappers:
             plain = Edit(function, "decorate")
-            return [self._with_tensors(plain, builds_again(calls) or []) or plain]
+            return [*filter(None, [self._with_tensors(plain, builds_again(calls) or [])]), plain]
         wrappers = wrappers_of(function, self._program)
         keep, removal = Edit(function, "keep"), Edit(function, "undecorate")
         if not wastes_builds(function, calls):

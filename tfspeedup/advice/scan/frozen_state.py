@@ -107,7 +107,7 @@ def frozen_state(
         for change in changes(scope, program):
             if scope.name in CONSTRUCTORS and root_name(change.target) in scope.parameters[:1]:
                 continue
-            is_read = _is_read(change, scope, variables, attributes, program)
+            is_read = _is_read(change, scope, variables, attributes, program, run)
             if is_read and lifetime.includes(scope, change.line):
                 found = True
                 yield Frozen(ast.unparse(change.target), scope, change.line)
@@ -135,6 +135,7 @@ def _is_read(
     variables: set[tuple[Scope, str]],
     attributes: set[str],
     program: Program,
+    run: ScriptRun,
 ) -> bool:
     def is_read(node: ast.expr) -> bool:
         name = last_name(node)
@@ -163,7 +164,9 @@ def _is_read(
         return is_read(target)
     if target.attr in VARIABLE_PROPERTIES and re.search("opt", ast.unparse(target.value), re.I):
         return False
-    # A library's object may read it, where the source does not show.
+    # A library's object may read it, where the source does not show. Only a whole run can tell.
+    if run.ending != "finished" and not scope.imported(target):
+        return True
     return is_read(target) or is_read(target.value) or target.attr in GLOBAL_PROPERTIES
 
 

@@ -1,27 +1,38 @@
 """Why a function must not move into or out of a graph, whatever a trial would show."""
 
 import ast
-import re
 from collections.abc import Iterator
 
-from tfspeedup.advice.failures import CURES, FALLBACKS
+from tfspeedup.advice.failures import failure_finding
 from tfspeedup.advice.findings import Finding
+from tfspeedup.advice.scan.edits import Edit
 from tfspeedup.advice.scan.frozen_state import frozen_state
 from tfspeedup.advice.scan.program import CONSTRUCTORS, Program, Scope, last_name, root_name
 from tfspeedup.advice.scan.python_effects import effects
 from tfspeedup.advice.silent_changes import DROPPED, FROZEN
+from tfspeedup.observations import Failure
 from tfspeedup.probe.scripts import ops
+from tfspeedup.records import Arm
 from tfspeedup.subjects.script_runs import FunctionCalls, ScriptRun
 
 MOST_FINDINGS = 3
+EXPORTS = ("saved_model", "get_concrete_function", "ExportArchive", "TFLiteConverter")
+NO_NUMPY = "AttributeError: 'SymbolicTensor' object has no attribute 'numpy'"
 SEEDED_REMEDY = (
     "Draw in the caller and pass the numbers in, or use a tf.random.Generator or stateless ops. If "
     "other draws from the same distribution will do, decorate it yourself."
 )
 
 
-def cure_for(reason: str, mode: str = "graph") -> str:
-    return next((cure for pattern, cure in CURES if re.search(pattern, reason)), FALLBACKS[mode])
+def cure_for(reason: str, mode: str = "graph") -> str | None:
+    """As `check` would word it."""
+    arm = Arm(install="", mode=mode, status="failed", reason=reason)
+    finding = failure_finding(arm, Failure(kind="raises", reason=reason))
+    return finding.remedy if finding else None
+
+
+def sets_seed(program: Program) -> bool:
+    return any(name in program.uses for name in ("set_seed", "set_random_seed"))
 
 
 def reached_from(function: Scope, program: Program, run: ScriptRun) -> set[Scope]:
@@ -68,7 +79,8 @@ def obstacles(
     ordered = sorted(reached, key=lambda scope: (scope is not function, scope.file, scope.line))
     written = [effect for scope in ordered for effect in effects(scope, program, reached)]
     ran_seeded = any(map(ops.SEEDED.match, [*calls.eager_ops, *calls.graph_ops]))
-    if not ran_seeded and run.ending == "finished":  # such as dropout, in a call that never trains
+    # Dropout draws nothing in a call that never trains, and without a seed no draw is fixed.
+    if not ran_seeded and (run.ending == "finished" or not sets_seed(program)):
         written = [effect for effect in written if effect.kind != "seeded"]
     findings = [_worded(e.kind, e.name, program.quote(e.scope.file, e.line)) for e in written]
     if not written:
@@ -85,6 +97,24 @@ def obstacles(
     findings = findings or list(_python_results(function, calls, program))
     distinct = {finding.message.partition("\n")[0]: finding for finding in reversed(findings)}
     return [finding for finding in findings if finding in distinct.values()][:MOST_FINDINGS]
+
+
+def export_obstacles(edit: Edit, program: Program, run: ScriptRun) -> list[Finding]:
+    """A SavedModel holds the tf.functions of its objects, and no run compares it."""
+    function, exports = (
+        edit.function,
+        [use for name in EXPORTS for use in program.uses.get(name, [])],
+    )
+    if edit.action == "decorate" and run.ending == "finished":  # the export is seen to work
+        return []
+    uses = {id(node) for _, node in program.uses.get(function.name, [])}
+    called = {id(node.func) for _, node in program.nodes() if isinstance(node, ast.Call)}
+    is_handed_on = edit.action != "decorate" and (uses - called or not function.decorator)
+    if not exports or not (function.is_method or is_handed_on):
+        return []
+    line = program.quote(exports[0][0].file, exports[0][1].lineno)
+    message = f"The edit ({edit.describe()}) might change what the script exports.\nAt {line}"
+    return [Finding("differs", "graph", message, "Make it yourself, and test the export.")]
 
 
 def mode_dependent_ops(calls: FunctionCalls) -> list[Finding]:
@@ -112,7 +142,7 @@ def _worded(kind: str, name: str, line: str | None = None) -> Finding:
         return Finding("side-effect", "graph", message, "Move that call to the caller.")
     if kind == "numpy":
         message = f"It calls `.numpy()`, which a traced tensor does not have.{at}"
-        return Finding("raises", "graph", message, cure_for("no attribute 'numpy'"))
+        return Finding("raises", "graph", message, cure_for(NO_NUMPY))
     message = f"In a graph, `except` does not catch the errors of ops.{at}"
     return Finding("differs", "graph", message, "Handle them in the caller.")
 

@@ -11,7 +11,8 @@ from tfspeedup.advice.scan import candidates
 from tfspeedup.advice.scan.attempts import Attempt, retrace_findings
 from tfspeedup.advice.scan.edits import Edit
 from tfspeedup.advice.scan.payoff import Pair
-from tfspeedup.advice.scan.program import Program, Scope
+from tfspeedup.advice.scan.program import Program, Scope, last_name, spans
+from tfspeedup.errors import readable
 from tfspeedup.observations import Arguments
 from tfspeedup.probe.scripts import outline
 from tfspeedup.subjects.script_runs import FunctionCalls, ScriptRun
@@ -78,6 +79,24 @@ def advise(evidence: Evidence) -> list[FunctionAdvice]:
             blank = FunctionAdvice(*place, calls, share, "unsure", "not tried")
             advice.append(_judged(blank, function, evidence))
     return sorted(advice, key=lambda entry: -entry.share)
+
+
+def unreached_calls(evidence: Evidence) -> list[str]:
+    """Places that name a patched function in a call, and that the run did not get to."""
+    program, run, places = evidence.program, evidence.original, []
+    for function in evidence.kept:
+        sites, is_unique = run.calls_of(function.key).sites, len(program.named(function.name)) == 1
+        for scope, node in program.nodes() if is_unique else ():
+            if not isinstance(node, ast.Call) or last_name(node.func) != function.name:
+                continue
+            is_traced = function.key in run.calls_of(scope.key).callees and not any(
+                program.scope_at(*site) is scope for site in sites
+            )
+            is_seen = any(file == scope.file and spans(node, line) for file, line in sites)
+            is_namesake = (scope.imported(node.func) or "").startswith(("tensorflow", "numpy"))
+            if not (is_seen or is_traced or is_namesake):
+                places.append(f"{readable(Path(scope.file).name)}:{node.lineno}")
+    return places
 
 
 def _judged(advice: FunctionAdvice, function: Scope, evidence: Evidence) -> FunctionAdvice:

@@ -21,6 +21,7 @@ PURE_LIBRARIES = re.compile(
     r"|collections|contextlib|dataclasses|typing|numpy(?!\.(random|save|load)))(\.|$)"
 )
 RANDOM_LIBRARIES = re.compile(r"(numpy\.random|random|secrets|uuid)\.")
+GENERATORS = re.compile(r"numpy\.random\.(default_rng|RandomState|Generator)$|random\.Random$")
 CLOCK_LIBRARIES = re.compile(r"(time|datetime|timeit)\.")
 SEEDED_CALLS = re.compile(
     r"tensorflow.*\.(random\.(normal|uniform|truncated_normal|shuffle|categorical|gamma|poisson"
@@ -99,6 +100,17 @@ def effects(scope: Scope, program: Program, inside: set[Scope]) -> Iterator[Effe
             yield effect
 
 
+def _is_generator(node: ast.AST, program: Program) -> bool:
+    """Whether something of this name is given a random generator of NumPy's or Python's."""
+    return any(
+        isinstance(assignment, ast.Assign)
+        and isinstance(assignment.value, ast.Call)
+        and last_name(node) in map(last_name, assignment.targets)
+        and GENERATORS.match(scope.imported(assignment.value.func) or "")
+        for scope, assignment in program.nodes()
+    )
+
+
 def _call_effect(scope: Scope, call: ast.Call, program: Program) -> Effect | None:
     name, line, full = ast.unparse(call.func), call.lineno, scope.imported(call.func)
     method = call.func.attr if isinstance(call.func, ast.Attribute) else None
@@ -112,6 +124,8 @@ def _call_effect(scope: Scope, call: ast.Call, program: Program) -> Effect | Non
             return Effect("clock", f"{name}()", scope, line)
         if not PURE_LIBRARIES.match(full) and not is_own:
             return Effect("foreign", name, scope, line)
+    elif method and _is_generator(getattr(call.func, "value", call), program):
+        return Effect("random", name, scope, line)
     elif method == "numpy":
         return Effect("numpy", name, scope, line)
     elif name in OUTPUT_BUILTINS and name not in scope.owner_of(name).locals:

@@ -63,6 +63,11 @@ class Reference:
         unread = [name for name in run.written if name not in expected.keys() & again.keys()]
         if unread:
             yield f"The contents of {named([PurePath(name).name for name in unread])}."
+        if run.same_draws:
+            yield (
+                "Its own random draws, which have no seed. All runs drew from one stand-in stream. "
+                "If you add a seed, the patched script will draw other numbers than the original."
+            )
         if run.skipped_variables:
             yield f"The last {run.skipped_variables} variables that it makes."
         if with_nan := places_with_nan(run.observation([], variables=True)):

@@ -34,6 +34,8 @@ class Plan:
     stop_at: tuple[str, int] | None = None
     timed: bool = False
     """Nothing may slow it, so the files that it writes are not noted."""
+    same_draws: bool = False
+    """Random ops without a seed draw the same numbers eagerly and in a graph."""
     watch: bool = False
     diagnose: bool = False
     """Also look for Python's side effects."""

@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import pkgutil
+import random
 import resource
 import sys
 import threading
@@ -19,10 +20,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from tfspeedup.probe.loading.seeds import seed_everything
+import numpy as np
+
+from tfspeedup.probe.loading.seeds import SEED, seed_everything
 from tfspeedup.probe.loading.variables import NeedsVariables, stopping_at_new_variables
 from tfspeedup.probe.process.channel import Channel, Message
 from tfspeedup.probe.process.failures import describe_failure
+from tfspeedup.probe.scripts.draws import use_same_draws_in_every_mode
 from tfspeedup.probe.scripts.outline import MODULE
 from tfspeedup.probe.scripts.sources import NEVER, Sources
 from tfspeedup.probe.scripts.values import Values
@@ -49,7 +53,11 @@ class Run:
         self._sources = Sources(self._root, job["patched"], job["watch"], self._loop)
         self._sources.limit_of = lambda loop: self._last_lap if loop == self._loop else NEVER
         self._values = Values(Path(job["arrays"]))
-        self._report: Message = {"written": {}, "timed": job["timed"]}
+        self._report: Message = {
+            "written": {},
+            "timed": job["timed"],
+            "same_draws": job["same_draws"],
+        }
         self._ending = threading.Lock()
         self._watcher = None
         hooks: dict[str, Any] = {"laps": self._sources.laps, "limits": self._sources.limits}
@@ -106,6 +114,10 @@ class Run:
             __file__=job["path"], __cached__=None, __builtins__=builtins, __loader__=loader
         )
         seed_everything()
+        # Every NumPy generator without a seed starts from this, such as that of a Gym environment.
+        vars(np.random.bit_generator)["randbits"] = random.Random(SEED).getrandbits
+        if job["same_draws"]:
+            use_same_draws_in_every_mode()
         return main
 
     def _elapsed(self) -> tuple[float, float]:
