@@ -43,6 +43,11 @@ def runner(environment, tmp_path_factory):
         yield opened
 
 
+@pytest.fixture(autouse=True)
+def any_precision(monkeypatch):
+    monkeypatch.setattr("tfspeedup.commands.scan.PRECISION", float("inf"))
+
+
 def script_in(folder, *parts, arguments=(), stdin=b""):
     (folder / "train.py").write_text(HEADER + "".join(map(textwrap.dedent, parts)))
     return Script(("train.py", *arguments), folder, stdin)

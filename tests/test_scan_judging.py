@@ -2,12 +2,15 @@
 
 import textwrap
 
+import numpy as np
 import pytest
 
 from tfspeedup.advice.scan import outputs, payoff
 from tfspeedup.advice.scan.edits import Edit
 from tfspeedup.advice.scan.obstacles import export_obstacles, obstacles
 from tfspeedup.advice.scan.program import Program
+from tfspeedup.advice.scan.verification import Reference
+from tfspeedup.observations import Leaf
 from tfspeedup.subjects.script_runs import FunctionCalls, ScriptRun
 
 FILE = "/project/train.py"
@@ -139,6 +142,26 @@ def test_only_what_varies_by_itself_may_vary():
     expected, again = ["pid 11 loss 0.5"], ["pid 12 loss 0.5"]
     assert outputs.first_mismatch(expected, ["pid 13 loss 0.5"], again) is None
     assert outputs.first_mismatch(expected, ["pid 13 loss 0.6"], again)
+
+
+def ending_with(folder, **variables):
+    folder.mkdir()
+    for number, value in enumerate(variables.values(), 1):
+        np.save(folder / f"{number}.npy", np.full(4, value, "float32"))
+    leaves = [Leaf(array=n, dtype="float32", name=name) for n, name in enumerate(variables, 1)]
+    return ScriptRun(ending="finished", variables=leaves, arrays=folder)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "bias", "agrees", "notes"),
+    [(1.005, 0, True, 0), (1.02, 0, False, 0), (1, 0.01, True, 1), (1, 0.5, False, 0)],
+)
+def test_variables_may_drift_only_as_rounding_makes_them(tmp_path, kernel, bias, agrees, notes):
+    original = ending_with(tmp_path / "original", kernel=1, bias=0)
+    patched = ending_with(tmp_path / "patched", kernel=kernel, bias=bias)
+    reference = Reference(original, original)
+    assert (reference.difference(patched) is None) == agrees
+    assert not agrees or len(list(reference.unverified(patched))) == notes
 
 
 def timed(cost, in_function=0.0, waiting=1.0, taped=False):

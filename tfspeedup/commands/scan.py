@@ -105,10 +105,11 @@ class Scan:
         if not self._evidence.kept:
             raise NoPatch("no edit was both safe and faster")
         sources = search.sources(self._evidence.kept.values())
-        self._unverified = list(reference.unverified())
+        pairs = self._confirm(sources, reference)
+        self._unverified = list(reference.unverified(pairs[-1][1]))
         if places := unreached_calls(self._evidence):
             self._unverified.append(f"Calls that the run did not reach, at {named(places)}.")
-        return sources, self._confirm(sources, reference)
+        return sources, pairs
 
     def _reference_with_same_draws(self) -> Reference | None:
         """A graph draws other numbers than eager code. Without a seed, that changes no result."""

@@ -64,9 +64,13 @@ class Search:
             failure = attempt.run and attempt.run.failure
             if failure:
                 waiting[:0] = self._candidates.other_dtypes(edit, failure.reason)
-            else:
-                cures = self._candidates.cures(edit, attempt.calls)
-                waiting = cures if attempt.pays else cures + waiting
+            else:  # its dtypes fit, so no others need a trial
+                rest = [
+                    other
+                    for other in waiting
+                    if replace(other, tensors=edit.tensors) != edit or not other.tensors
+                ]
+                waiting = self._candidates.cures(edit, attempt.calls) + rest * (not attempt.pays)
 
     def _attempt(self, edit: Edit) -> Attempt:
         evidence, attempt = self._evidence, Attempt(edit)

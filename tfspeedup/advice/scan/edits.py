@@ -27,7 +27,10 @@ class Edit:
         parts = ["remove tf.function"] if self.action == "undecorate" else []
         parts += [actions[self.action]] if self.action in actions else []
         parts += [f"{'set' if value else 'remove'} {name}" for name, value in self.options]
-        parts += [f"pass `{name}` as a tensor" for name, _ in self.tensors]
+        parts += [
+            f"pass `{name}` as {f'tf.{dtype}' if dtype else 'a tensor'}"
+            for name, dtype in self.tensors
+        ]
         return ", ".join(parts)
 
 

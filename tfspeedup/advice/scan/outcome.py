@@ -21,6 +21,7 @@ Verdict = Literal["decorate", "compile", "keep-eager", "fix-first", "unsure", "k
 # Of the patched script. So much eager work is worth a person's time.
 WORTH_A_PERSON = 0.2
 FEWEST_LAPS = 20
+FEWEST_OPS = 3
 FAULTS = {"raises": "fails in a graph", "crashes": "fails in a graph", "retrace": "would retrace"}
 
 
@@ -110,7 +111,9 @@ def _judged(advice: FunctionAdvice, function: Scope, evidence: Evidence) -> Func
     if now.calls < calls.calls / 2:
         return replace(advice, verdict="covered", reason="runs inside a patched function")
     attempts = evidence.attempts.get(function, [])
-    faults = list(dict.fromkeys(fault for attempt in attempts for fault in attempt.faults))
+    # Of those that differ only in their dtypes, the last got furthest.
+    telling = {(a.edit.action, a.edit.options, bool(a.edit.tensors)): a for a in attempts}.values()
+    faults = list(dict.fromkeys(fault for attempt in telling for fault in attempt.faults))
     loops = list(_eager_loop(function, evidence))
     if calls.wrappers:
         if found:
@@ -140,6 +143,8 @@ def _eager_seconds(function: Scope, evidence: Evidence) -> float:
     """Once patched, without the graphs that it calls."""
     calls = evidence.best.calls_of(function.key)
     graphs = [c for c in map(evidence.best.calls_of, calls.callees) if c.wrappers]
+    if calls.ops < FEWEST_OPS * sum(graph.ops for graph in graphs):  # it only feeds them
+        return 0
     return max(calls.own_seconds, calls.seconds - sum(graph.seconds for graph in graphs))
 
 
@@ -157,7 +162,7 @@ def _eager_loop(function: Scope, evidence: Evidence) -> Iterator[Finding]:
         return
     taping = [loop for loop in busy if "GradientTape" in ast.unparse(loop)]
     loop = max(taping or busy, key=busy.__getitem__)
-    if calls.own_ops < 3 * busy[loop]:
+    if calls.own_ops < FEWEST_OPS * busy[loop]:
         return
     message = (
         f"It runs {calls.own_ops:,} eager ops itself, in {share:.0%} of the time that is left. "

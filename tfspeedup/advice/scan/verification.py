@@ -1,5 +1,6 @@
 """Decides whether a run of a patched script did what the original did."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
@@ -14,6 +15,10 @@ STRICT_CALLS = 3
 # Training compounds rounding. Later values may be off by this share of their root mean square.
 DRIFT = 0.01
 SMALLEST_SCALE = 0.1
+# A bias that a normalization or a softmax cancels has only rounding for a gradient, which Adam
+# scales up to full steps. One that mattered would change the other variables too.
+BIASES = re.compile("bias|moving_mean")
+IDLE_DRIFT = 0.1
 LONGEST_QUOTE = 70
 
 
@@ -54,7 +59,7 @@ class Reference:
         is_cut = run.cut_at is not None
         return {n: outputs.lines(text, is_cut) for n, text in texts.items() if text is not None}
 
-    def unverified(self) -> Iterator[str]:
+    def unverified(self, patched: ScriptRun) -> Iterator[str]:
         run, expected, again = self._run, self._streams(self._run), self._streams(self._again)
         for name in ("stdout", "stderr"):
             if mismatch := outputs.first_mismatch(expected[name], again[name]):
@@ -63,6 +68,9 @@ class Reference:
         unread = [name for name in run.written if name not in expected.keys() & again.keys()]
         if unread:
             yield f"The contents of {named([PurePath(name).name for name in unread])}."
+        ends = [each.observation([], variables=True) for each in (run, patched)]
+        if drift := _drift(ends[0], ends[1], lets_biases_drift=False):
+            yield f"Biases that drift with no effect on the rest: {drift}."
         if run.same_draws:
             yield (
                 "Its own random draws, which have no seed. All runs drew from one stand-in stream. "
@@ -91,12 +99,13 @@ def result_difference(before: ScriptRun, after: ScriptRun, key: str) -> str | No
     return None
 
 
-def _drift(expected: Observation, found: Observation) -> str | None:
+def _drift(expected: Observation, found: Observation, lets_biases_drift: bool = True) -> str | None:
     leaves = [_by_place(expected), _by_place(found)]
     for difference in differences(expected, found, True, "before"):
         if difference.in_values:
             ours, theirs = (side[difference.place] for side in leaves)
-            if _is_near(expected.value(ours), found.value(theirs)):
+            floor = IDLE_DRIFT if lets_biases_drift and BIASES.search(ours.name or "") else 0
+            if _is_near(expected.value(ours), found.value(theirs), floor):
                 continue
         return difference.text.replace("after 0 calls", "at the end")
     return None
@@ -107,13 +116,13 @@ def _by_place(seen: Observation) -> dict[str, Leaf]:
     return {**variables, **{place: leaf for c in seen.calls for place, leaf in c.result.items()}}
 
 
-def _is_near(expected: np.ndarray, found: np.ndarray) -> bool:
+def _is_near(expected: np.ndarray, found: np.ndarray, floor: float) -> bool:
     if expected.shape != found.shape or expected.dtype.kind not in "fc":
         return False
     distance, scale = (
         np.sqrt(np.mean(np.abs(x).astype(float) ** 2)) for x in (found - expected, expected)
     )
-    return bool(distance <= DRIFT * max(scale, SMALLEST_SCALE))
+    return bool(distance <= max(DRIFT * max(scale, SMALLEST_SCALE), floor))
 
 
 def _quote(line: str) -> str:
