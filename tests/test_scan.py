@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import subprocess
 import textwrap
 from pathlib import Path
@@ -59,7 +60,7 @@ def scan(runner, script, budget_s=600):
 
 def changed_lines(result):
     lines = result.patch.decode().splitlines()
-    return [line for line in lines if line[:1] in "+-" and line[:3] not in ("+++", "---")]
+    return [line for line in lines if re.match(r"[-+][^-+]", line)]
 
 
 def function_named(result, name):
