@@ -76,6 +76,8 @@ def test_it_runs_as_python_would_and_counts_what_each_function_does(runner, tmp_
             return x * factor
         for factor in range(5):
             scale(twice(tf.ones([2])), factor)
+        for _ in range(3):
+            tf.function(tf.keras.layers.ReLU())(tf.ones([2]))
         print(__name__, sys.argv, input(), os.getcwd() == sys.path[0])
         sys.exit(7)
     """
@@ -86,6 +88,8 @@ def test_it_runs_as_python_would_and_counts_what_each_function_does(runner, tmp_
     scale = run.functions[f"{tmp_path / 'train.py'}::scale"]
     assert (twice.calls, twice.ops, twice.traces) == (5, 5, 0)
     assert (scale.calls, scale.wrappers, scale.traces) == (5, 1, 5)
+    layer = run.functions[f"{tmp_path / 'train.py'}::<function of an object>"]
+    assert (layer.calls, layer.wrappers, layer.traces) == (3, 3, 3)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["helper.py", "train.py"]
 
 

@@ -119,6 +119,12 @@ def test_a_rebuilt_function_is_built_once(source, expected):
     assert patch(source, "<lambda>" if "lambda" in source else "f", "hoist") == expected
 
 
+def test_so_is_that_of_a_model():
+    source = "for a in b:\n    g = tf.function(model)\n    g(a)\n"
+    expected = "g = tf.function(model)\nfor a in b:\n    g(a)\n"
+    assert patch(source, "<function of model>", "hoist") == expected
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -60,7 +60,8 @@ def wrappers_of(function: Scope, program: Program) -> list[Wrapper]:
         for scope, node in program.nodes()
         if isinstance(node, ast.Call) and node.args and scope.is_tf_function(node.func)
         if not isinstance(node.func, ast.Call)
-        if node.args[0] is function.node or (is_unique and last_name(node.args[0]) == function.name)
+        if function.node in (node, node.args[0])
+        or (is_unique and last_name(node.args[0]) == function.name)
     ]
 
 

@@ -24,23 +24,32 @@ def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
 def scopes(tree: ast.Module, file: str) -> dict[str, ast.AST]:
     """The module and its functions, by keys such as `FILE::Agent.act`, and `#2` for a namesake.
 
-    A key leaves out enclosing functions, since hoisting moves a function out of them.
+    A key leaves out enclosing functions, since hoisting moves a function out of them. A call of
+    tf.function has a key too, which stands for what it wraps if that is a library's, as a model is.
     """
     found: dict[str, ast.AST] = {f"{file}::{MODULE}": tree}
     counts: Counter[str] = Counter()
 
+    def add(name: str, node: ast.AST) -> None:
+        counts[name] += 1
+        found[f"{file}::{name}" + f"#{counts[name]}" * (counts[name] > 1)] = node
+
     def visit(parent: ast.AST, prefix: str) -> None:
         for node in ast.iter_child_nodes(parent):
             if isinstance(node, FUNCTIONS):
-                name = prefix + getattr(node, "name", "<lambda>")
-                counts[name] += 1
-                found[f"{file}::{name}" + f"#{counts[name]}" * (counts[name] > 1)] = node
+                add(prefix + getattr(node, "name", "<lambda>"), node)
                 visit(node, "")
             else:
+                if isinstance(node, ast.Call) and node.args and _last(node.func) == "function":
+                    add(f"<function of {_last(node.args[0]) or 'an object'}>", node)
                 visit(node, f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix)
 
     visit(tree, "")
     return found
+
+
+def _last(node: ast.AST) -> str | None:
+    return getattr(node, "attr", None) or getattr(node, "id", None)
 
 
 def loops(key: str, scope: ast.AST) -> dict[str, ast.For | ast.While]:

@@ -14,7 +14,7 @@ import os
 import sys
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, Callable
 
 from tfspeedup.probe.observing.counters import wrap
@@ -56,6 +56,10 @@ class Sources:
     def key_of(self, code: CodeType) -> str | None:
         return self._keys.get((code.co_filename, code.co_firstlineno, code.co_name))
 
+    def key_at(self, frame: FrameType) -> str | None:
+        """Of the call of tf.function that this frame is making."""
+        return self._keys.get((frame.f_code.co_filename, frame.f_lineno, ""))
+
     def compile(self, filename: str) -> CodeType:
         file = os.path.realpath(filename)
         tree = ast.parse(Path(self._patched.get(file, file)).read_bytes(), filename)
@@ -67,6 +71,8 @@ class Sources:
             if isinstance(scope, outline.FUNCTIONS):
                 name = getattr(scope, "name", "<lambda>")
                 self._keys[filename, outline.first_line(scope), name] = key
+            if isinstance(scope, ast.Call):
+                self._keys[filename, scope.lineno, ""] = key
             if self._watch and isinstance(scope, ast.FunctionDef) and _can_watch(scope):
                 _watch_calls(key, scope)
         return compile(tree, filename, "exec", dont_inherit=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import sys
 import threading
 import time
@@ -41,6 +42,7 @@ LONGEST_LOOK_S = 0.2
 LOOKING_SHARE = 0.15
 FREE_OVERHEAD_S = 0.5
 CALLS_TO_REPAY = 40
+FRAMES_TO_MAKER = 8
 
 
 class OpenCall:
@@ -62,6 +64,7 @@ class Watcher:
         self._thread = threading.get_ident()
         self._logs: dict[str, FunctionLog] = {}
         self._wrapped: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._made_at: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._counters, self._xla_log = TraceCounters(), XlaLog(job["stderr"])
         self._effects = EffectLog(job["stdout"], self._root) if job["diagnose"] else None
         self._is_looking = False
@@ -76,6 +79,7 @@ class Watcher:
         self.stack[0].log.calls = 1
         self._count_ops("TFE_Py_FastPathExecute", name_at=1)
         self._count_ops("TFE_Py_Execute", name_at=2)
+        wrap(Function, "__init__", self._note_maker)
         wrap(Function, "__call__", self._call_decorated)
         wrap(autograph_api, "_convert_actual", self._convert)
 
@@ -219,11 +223,19 @@ class Watcher:
             log.effects.update(notes.state.changes(reachable))
         self._is_looking = False
 
+    def _note_maker(
+        self, original: Callable[..., Any], made: Any, /, *args: Any, **kwargs: Any
+    ) -> None:
+        original(made, *args, **kwargs)
+        callers = itertools.islice(_frames(sys._getframe()), FRAMES_TO_MAKER)
+        self._made_at[made] = next(filter(None, map(self._sources.key_at, callers)), None)
+
     def _call_decorated(
         self, original: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
         if function not in self._wrapped:
-            key = self._wrapped[function] = self._key_of(function.python_function)
+            key = self._key_of(function.python_function) or self._made_at.get(function)
+            self._wrapped[function] = key
             if key:
                 self._log(key).wrappers += 1
         key = self._wrapped[function]
