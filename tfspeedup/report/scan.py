@@ -106,6 +106,10 @@ def print_scan(console: Console, result: ScanResult, patch_file: Path | None) ->
         say(console, text, DIFF_COLOURS.get(text[:1], ""))
     say(console, gain_sentence(result), "bold")
     if result.patch:
+        speedup, gain = payoff.speedup(result.pairs), payoff.gain_in_cost(result.pairs, 0.9)
+        if speedup and speedup.low <= 1:
+            doubt = "The clock was too noisy to confirm that. The patch rests on CPU time"
+            say(console, f"{doubt}, which shows {units.times(gain)}.", "yellow")
         say(console, _how_to_apply(result, patch_file))
     for note in result.unverified:
         console.print(Text(printable(f"Not verified: {note[0].lower()}{note[1:]}"), "yellow"))

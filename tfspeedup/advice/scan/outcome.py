@@ -127,7 +127,7 @@ def _judged(advice: FunctionAdvice, function: Scope, evidence: Evidence) -> Func
         is_worth_it = evidence.best.share(_eager_seconds(function, evidence)) >= WORTH_A_PERSON
         verdict = "fix-first" if is_worth_it else "keep-eager"
         reason = FAULTS.get(attempts[-1].faults[0].kind, "a graph would change what it does")
-        shown = faults if is_worth_it or calls.calls >= candidates.FEWEST_CALLS else []
+        shown = faults if is_worth_it or calls.calls > 1 else []
         return replace(advice, verdict=verdict, reason=reason, findings=shown)
     if attempts:
         tried = attempts[-1].calls
