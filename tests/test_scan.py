@@ -315,7 +315,7 @@ def test_an_endless_script_is_patched_and_the_rest_is_not_vouched_for(runner, tm
 def test_the_command_patches_the_example(environment, tmp_path):
     source = (Path(__file__).parents[1] / "examples" / "train.py").read_bytes()
     (tmp_path / "train.py").write_bytes(source)
-    arguments = ["--epochs", "2"]
+    arguments = ["--epochs", "3"]
     outputs = ["--patch", "fix.diff", "--json", "scan.json", "--budget", "600", "--tf", "2.22.0"]
     output = cli("scan", "train.py", *outputs, "--", *arguments, cwd=tmp_path)
     assert "several times" in output
