@@ -99,7 +99,9 @@ def result_difference(before: ScriptRun, after: ScriptRun, key: str) -> str | No
     return None
 
 
-def _drift(expected: Observation, found: Observation, lets_biases_drift: bool = True) -> str | None:
+def _drift(
+    expected: Observation, found: Observation, *, lets_biases_drift: bool = True
+) -> str | None:
     leaves = [_by_place(expected), _by_place(found)]
     for difference in differences(expected, found, True, "before"):
         if difference.in_values:
