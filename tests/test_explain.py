@@ -1,12 +1,13 @@
 """Causes that are injected into a library's next commit, under real TensorFlow."""
 
-import json
 import textwrap
 import zipfile
 
 import pytest
 from support import cli, repository, wheel_of, write_files
 
+from tfspeedup.api.results import CompareResult
+from tfspeedup.commands.compare import Rules, compare_environments
 from tfspeedup.commands.explain import explain_changes
 from tfspeedup.commands.explain.profiles import Profiling
 from tfspeedup.commands.explain.questions import Question
@@ -15,9 +16,10 @@ from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import Settings, open_session
 from tfspeedup.environments.revisions import Repository
+from tfspeedup.environments.sides import resolve_sides
 from tfspeedup.records import Gate
 from tfspeedup.stats.changes import COUNT_THRESHOLD, compare_records
-from tfspeedup.subjects.selection import select_subjects
+from tfspeedup.subjects.selection import Shard, select_subjects
 
 OLD = """
 import copy, time
@@ -185,9 +187,9 @@ def dependency(root, name, version, source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", ["--counts", "--quick"])
+@pytest.mark.parametrize("counts_only", [True, False])
 def test_crossing_blames_the_dependency_that_changed_the_work_not_the_one_that_does_it(
-    tmp_path, how
+    tmp_path, counts_only
 ):
     suite = f"""
         import tensorflow as tf, engine_code, limits_code
@@ -202,9 +204,16 @@ def test_crossing_blames_the_dependency_that_changed_the_work_not_the_one_that_d
         needs = dependency(root, "engine", version, engine)
         needs += dependency(root, "limits", version, f"N = {turns}")
         repository(root, {"suite.py": suite, "needs.txt": needs})
-    options = ["--with", "needs.txt", "--tf", "2.22.0", "--explain", "--json", tmp_path / "out"]
-    cli("compare", "git:HEAD~1", "git:HEAD", "suite.py", how, *options, status=1, cwd=root)
-    changes = json.loads((tmp_path / "out").read_text())["changes"]
+    (scratch := tmp_path / "scratch").mkdir()
+    specs, extras, own = ["git:HEAD~1", "git:HEAD"], [str(root / "needs.txt")], root / "suite.py"
+    sides = resolve_sides(specs, "2.22.0", extras, "cpu", {own: ["work"]}, [], scratch, print)
+    settings = Settings(span_s=0, turns_budget_s=0, rounds_per_parent=1000)
+    rules = Rules(1, 1e9, quick=True, counts_only=counts_only, explain=True)
+    subjects = select_subjects([str(own)], False, False)
+    records = compare_environments(
+        subjects, Shard.parse("1/1"), sides, settings, rules, tmp_path / "results", Progress()
+    )
+    changes = CompareResult(records).to_json()["changes"]
     change = next(c for c in changes if c["metric"] in ("python_calls", "steady_s"))
     assert (change["package"], change["evidence"]) == ("limits", "crossing")
     assert change["crossings"][0].items() >= {"package": "engine", "follows": False}.items()

@@ -60,6 +60,8 @@ def compare_environments(
     results: Path,
     progress: Progress,
 ) -> list[Record]:
+    if rules.counts_only:  # the order of a set of strings can change how many calls are made
+        environments = [e.with_variables({"PYTHONHASHSEED": "0"}) for e in environments]
     with open_session(settings, progress.notify) as session:
         cases = [(s.title, s.version, s.modes_by_form) for s in all_subjects]
         subjects, options = shard.of(all_subjects), (cases, shard, rules)

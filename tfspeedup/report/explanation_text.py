@@ -101,7 +101,7 @@ def crossing_text(crossing: Crossing) -> str:
         f"{name} {old} to {new}" for name, (old, new) in crossing.packages.items() if old != new
     ]
     if len(names) > MAX_NAMED_PACKAGES:
-        names[2:] = [f"{len(names) - 2} packages that go with them"]
+        names[2:] = [f"{len(names) - 2} packages that they need"]
     moved = ", ".join(names) or crossing.package or OWN_CODE
     if crossing.share is None:
         return f"Not crossed: {moved}. {crossing.reason}"

@@ -170,11 +170,10 @@ class Attribution:
             above = None
         if diff.has_more_calls:
             return self._charge_for(diff, above)
-        if diff.new is ABSENT:
+        if diff.new is ABSENT or not self._differs(diff):
             return above
         # Its twin was called from elsewhere, and so with other arguments.
-        enters = above and package != above.function.frame.package and self._differs(diff)
-        if above and enters and self._differs(above.function):
+        if above and self._differs(above.function) and package != above.function.frame.package:
             return replace(above, covers=package)
         return None
 
