@@ -1,7 +1,18 @@
 import argparse
 import sys
 
-from validation import accuracy, asv_gate, cost, gate, realism, scaling
+from validation import (
+    accuracy,
+    asv_gate,
+    check_score,
+    cost,
+    counts,
+    explain,
+    gate,
+    realism,
+    scaling,
+    scan,
+)
 
 EXPERIMENTS = {
     "timeit": accuracy.against_timeit,
@@ -16,6 +27,13 @@ EXPERIMENTS = {
     "identical": gate.identical_installs,
     "asv-injected": asv_gate.injected_slowdown,
     "asv-identical": asv_gate.identical_installs,
+    "check": check_score.corpus_score,
+    "scan": scan.patches,
+    "scan-observing": scan.observing,
+    "counts": counts.speed_and_repeats,
+    "counts-caught": counts.share_caught,
+    "explain-injected": explain.injected_causes,
+    "explain-largest": explain.largest_regressions,
 }
 
 parser = argparse.ArgumentParser(

@@ -21,7 +21,7 @@ PRECISION_RUNS = 3
 
 
 def _plain(names: Sequence[str]) -> dict[str, float]:
-    program = [tensorflow().python, HERE / "plain_program.py", sysconfig.get_path("purelib")]
+    program = (tensorflow().python, HERE / "plain_program.py", sysconfig.get_path("purelib"))
     path = {"PYTHONPATH": f"{paths.SUITE}{os.pathsep}{HERE.parent}"}
     return json.loads(timed(*program, *names, env=path)[1].splitlines()[-1])
 

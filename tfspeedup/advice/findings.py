@@ -16,6 +16,7 @@ Kind = Literal[
     "differs",
     "side-effect",
     "leak",
+    "eager-loop",
     "raises",
     "crashes",
     "timeout",

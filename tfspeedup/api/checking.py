@@ -54,7 +54,7 @@ def check(
     untimed: bool = False,
     program_calls: int | None = None,
     device: str = "cpu",
-    pinned: bool = True,
+    pinned: bool = False,
     fork: bool = True,
     timeout_s: float = 60,
     progress: Progress | None = None,

@@ -52,7 +52,7 @@ def run(
     shard: str = "1/1",
     results: Name | None = None,
     device: str = "cpu",
-    pinned: bool = True,
+    pinned: bool = False,
     fork: bool = True,
     timeout_s: float = DEFAULT_TIMEOUT_S,
     progress: Progress | None = None,

@@ -36,7 +36,7 @@ def check(
     tf: options.OneSpec = None,
     extras: options.With = None,
     device: options.DeviceOption = Device.cpu,
-    unpinned: options.Unpinned = False,
+    unpinned: options.Unpinned = True,
     no_fork: options.NoFork = False,
     timeout: options.Timeout = 60,
 ) -> None:

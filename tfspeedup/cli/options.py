@@ -67,7 +67,11 @@ ShardOption = Annotated[
     typer.Option("--shard", metavar="I/N", help="Measure only the I-th of N shares of the cases."),
 ]
 Unpinned = Annotated[
-    bool, typer.Option("--unpinned", help="Leave threads to the system: noisier, as programs run.")
+    bool,
+    typer.Option(
+        "--unpinned/--pinned",
+        help="Leave threads to the system, as programs do, or pin them, for steadier ratios.",
+    ),
 ]
 NoFork = Annotated[
     bool, typer.Option("--no-fork", help="Import TensorFlow anew in each worker: slower.")

@@ -35,7 +35,7 @@ def run(
         int | None,
         typer.Option(min=2, max=1000, help=f"Processes per mode. Default: {FULL_ROUNDS}."),
     ] = None,
-    unpinned: options.Unpinned = False,
+    unpinned: options.Unpinned = True,
     no_fork: options.NoFork = False,
     timeout: options.Timeout = DEFAULT_TIMEOUT_S,
 ) -> None:

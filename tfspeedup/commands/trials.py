@@ -154,7 +154,16 @@ def require_loaded(measurement: Measurement, eager_trials: list[Trial]) -> None:
             raise InputError(failure.reason)
         where = f"\n  at {failure.line}" if failure.line else ""
         what = f"{LOAD_FAILURES[failure.kind]} {failure.reason}{where}"
-        raise InputError(f"Loading {measurement.subject.workload} {what}")
+        hint = _what_to_install(failure, measurement.environments[-1])
+        raise InputError(f"Loading {measurement.subject.workload} {what}{hint}")
+
+
+def _what_to_install(failure: Failure, environment: Environment) -> str:
+    if failure.reason.startswith("ModuleNotFoundError"):
+        return "\nAdd the package that it needs with --with, or name your own Python with --tf."
+    if failure.reason.startswith("ImportError") and environment.extras:
+        return "\nThe packages of --with may not work together. Try --with 'NAME==VERSION'."
+    return ""
 
 
 def _note_result_changes(old: Trials, new: Trials) -> None:

@@ -111,7 +111,7 @@ def ranked_results(records: Iterable[Record], known: Iterable[Workload]) -> list
         return install.release if install.build is None and is_free else install.identity
 
     # The sort is stable, so the newest of equal rank comes last.
-    usable.sort(key=lambda r: (is_current(r), r.rounds >= FULL_ROUNDS, r.layout.pinned))
+    usable.sort(key=lambda r: (is_current(r), r.rounds >= FULL_ROUNDS, not r.layout.pinned))
     return [
         Result(r, install, not is_current(r), names[subject_of(r)], release_of(r, install))
         for r in usable

@@ -170,7 +170,7 @@ def _eager_loop(function: Scope, evidence: Evidence) -> Iterator[Finding]:
         f"At {evidence.program.quote(function.file, loop.lineno)}"
     )
     remedy = "Move the loop's TensorFlow work into a function of its own, and scan again."
-    yield Finding("eager-loop", "eager", message, remedy)  # type: ignore[arg-type]
+    yield Finding("eager-loop", "eager", message, remedy)
 
 
 def _kinds(calls: Sequence[Arguments]) -> dict[str, str]:
