@@ -25,13 +25,14 @@ def compare(session, environment, tmp_path):
         for label in ("old", "new")
     ]
 
-    def compared(source, modes=("eager",)):
+    def compared(source, modes=("eager",), counts_only=False):
         target = program(tmp_path, "NEW = os.environ['SIDE'] == 'new'\n" + source)
         subject = dataclasses.replace(function_subject(target), modes_by_form={None: modes})
         measurement = Measurement.new(session, subject, sides, "test", "compare")
-        measurement.record.gate = GATE
+        counts = {"counts_only": True, "count_threshold": 0.1} if counts_only else {}
+        measurement.record.gate = GATE.model_copy(update=counts)
         try_arms(measurement)
-        time_rounds([measurement], until_round(2), Progress())
+        time_rounds([measurement], until_round(0 if counts_only else 2), Progress())
         return CompareResult([measurement.record])
 
     return compared
@@ -119,3 +120,22 @@ def test_both_sides_are_timed_on_the_calls_that_both_can_make(compare):
 def test_a_target_that_loads_on_neither_side_is_bad_input(compare):
     with pytest.raises(InputError, match="absent"):
         compare("import absent")
+
+
+@pytest.mark.parametrize(
+    ("decorated", "inputs", "status", "said"),
+    [
+        ("not NEW", "[tf.ones([2])] * 4", 1, "(eager) ran as graph before its own tf.function"),
+        ("NEW", "[tf.ones([2])] * 4", 0, "As written: program.py:step (graph) ran as eager"),
+        ("NEW", "[tf.ones([n]) for n in range(1, 5)]", 1, "has later traces 0 to 3"),
+        ("not NEW", "[tf.ones([n]) for n in range(1, 5)]", 0, "As written"),
+    ],
+)
+def test_a_decorator_that_comes_or_goes_is_judged(compare, decorated, inputs, status, said):
+    source = (
+        "def step(x):\n  for _ in range(40): x = x * 0.5 + 1\n  return x\n"
+        f"if {decorated}: step = tf.function(step)\ndef inputs(): return {inputs}"
+    )
+    result = compare(source, ("eager", "graph"), counts_only=True)
+    assert (result.exit_status, said in repr(result)) == (status, True), result
+    assert result.to_json()["decorator_changes"][0]["regression"] == bool(status)

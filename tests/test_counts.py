@@ -121,3 +121,10 @@ def test_the_cause_of_a_step_in_the_history_is_found_only_for_that_step():
     assert not one_line_cause(stored, case, RELEASES, None, "xla")
     assert not one_line_cause(stored, case, ("2.20.0", "2.22.0"), None, "graph")
     assert not one_line_cause(stored, synthetic_record(version="x"), RELEASES, None, "graph")
+
+
+@pytest.mark.parametrize(("decorated", "status"), [(RELEASES[0], 1), (RELEASES[1], 0)])
+def test_losing_a_decorator_fails_a_timed_comparison(decorated, status):
+    record = counted(threshold=None, counts_only=False)
+    record.arm(decorated, None, "eager").written = "graph"
+    assert CompareResult([record]).exit_status == status

@@ -201,6 +201,8 @@ class Arm(Model):
     result_changes: list[ResultChange] = []
     variables: list[str] = []
     """The environment variables that the subject sets before it imports TensorFlow."""
+    written: str | None = None
+    """The mode of the tf.function that the subject's own code has, if any."""
     left_out: list[int] = []
     """Calls that raise eagerly, and are not timed."""
     first_pass_calls: int = 1

@@ -72,7 +72,7 @@ def compare(
         typer.Option(
             min=FIRST_LOOK,
             max=1000,
-            help=f"The most for an unsure cell. Default: {SCREENING_ROUNDS}.",
+            help=f"The most for an unsure timing. Default: {SCREENING_ROUNDS}.",
         ),
     ] = None,
     device: options.DeviceOption = Device.cpu,

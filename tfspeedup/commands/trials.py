@@ -87,6 +87,7 @@ class Trials:
             self._fail(trial, failure, "unsupported" if refused else None)
             return
         arm.counts, arm.private_bytes = counts_of(seen, arm.mode), seen.private_bytes
+        arm.written = seen.written
         arm.left_out = (reference or trial).observation.raising_calls
         if runs_a_graph(arm.mode):
             arm.expected_traces, arm.constant = seen.expected_traces, seen.constant

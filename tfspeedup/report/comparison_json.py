@@ -90,6 +90,16 @@ def compare_json(comparison: Comparison) -> Json:
             )
             for pair, change in comparison.result_changes
         ],
+        "decorator_changes": [
+            _cell(
+                change,
+                old_mode=change.old.mode,
+                ratio=change.ratio,
+                grown_counts=change.grown_counts or None,
+                regression=change.is_regression,
+            )
+            for change in comparison.decorator_changes
+        ],
         "unchecked": [
             _cell(pair, notes=notes)
             for pair in comparison.pairs

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from tfspeedup.records import Arm, InstallInfo, Record, ResultChange
 from tfspeedup.stats import units
-from tfspeedup.stats.changes import SMALL_SIZES, WORST_FIRST, Comparison, Pair, changed_versions
+from tfspeedup.stats.changes import (
+    SMALL_SIZES,
+    WORST_FIRST,
+    Comparison,
+    DecoratorChange,
+    Pair,
+    changed_versions,
+)
 
 COUNT_HEADINGS = ["Verdict", "Case and mode", "Count", "Old", "New", "Change"]
 OUTCOMES = {
@@ -66,6 +73,7 @@ def headline(comparison: Comparison) -> str:
     tally: dict[str, int] = {
         "broken": len(broken),
         "with higher counts": len(comparison.count_regressions),
+        "worse as written": sum(change.is_regression for change in comparison.decorator_changes),
         "not compared": len(comparison.uncompared),
         "with other results": len({id(pair) for pair, _ in comparison.result_changes} - broken),
         "within the limits": sum(
@@ -105,6 +113,8 @@ def _about_pairs(comparison: Comparison) -> Iterator[tuple[str, Pair, str]]:
             yield "Status", pair, _status_text(pair)
     for pair, change in comparison.result_changes:
         yield "Broken" if change.is_regression else "Results differ", pair, _result_text(change)
+    for moved in comparison.decorator_changes:
+        yield "Worse as written" if moved.is_regression else "As written", moved, _moved_text(moved)
     for pair in comparison.count_regressions:
         yield "Higher counts", pair, f"has {counts_text(pair.grown_counts)}{_who_traces(pair)}"
     for pair in comparison.pairs:
@@ -123,6 +133,18 @@ def _status_text(pair: Pair) -> str:
         + f": {pair.reason or lack}"
         + (f" (at {line})" if line else "")
     )
+
+
+def _moved_text(change: DecoratorChange) -> str:
+    parts = [f"ran as {change.old.mode} before its own tf.function changed"]
+    if change.new.status != "ok":
+        parts.append(f"is {change.new.status}: {change.reason}")
+    if change.grown_counts:
+        parts.append(f"has {counts_text(change.grown_counts)}")
+    if times := change.ratio:
+        low, value, high = (units.number(x, 3) for x in (times.low, times.value, times.high))
+        parts.append(f"takes {value}x as long ({low} to {high})")
+    return ", and ".join(parts)
 
 
 def _result_text(change: ResultChange) -> str:
@@ -168,7 +190,7 @@ def _what_is_left_open(comparison: Comparison, rounds: int) -> str:
         for metric, high in sorted(comparison.ruled_out.items(), key=lambda item: item[1])
     )
     return (
-        f"{len(comparison.unsure)} of {len(comparison.changes)} cells are unsure. For them, only "
+        f"{len(comparison.unsure)} of {len(comparison.changes)} timings are unsure. For them, only "
         f"slowdowns above these are ruled out: {sizes}. To decide them, run those targets again "
         f"with --rounds {min(3 * rounds, 1000)}, on a quieter machine, or with higher thresholds."
     )

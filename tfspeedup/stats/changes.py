@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from tfspeedup.records import Arm, Explanation, InstallInfo, Record, ResultChange
 from tfspeedup.stats.counts import changed_counts, grown_builds
-from tfspeedup.stats.estimates import Estimate, log_ratios
+from tfspeedup.stats.estimates import Estimate, log_ratios, ratio
 from tfspeedup.stats.verdicts import Cell, Verdict
 
 METRICS = ("steady_s", "first_call_s", "trace_s")
@@ -92,6 +92,36 @@ class CountChange(Pair):
     verdict: CountVerdict
 
 
+class DecoratorChange(Pair):
+    """The modes that the two sides are written in, where those differ.
+
+    Every mode is compared with itself, so a tf.function that comes or goes shows in no other pair.
+    """
+
+    @property
+    def _later_builds(self) -> list[int]:
+        counts = self.old.counts, self.new.counts
+        return [(c.later_traces or 0) + (c.later_compiles or 0) if c else 0 for c in counts]
+
+    @property
+    def ratio(self) -> Estimate | None:
+        return ratio(self.new, self.old, "as_called_s" if any(self._later_builds) else "steady_s")
+
+    @property
+    def grown_counts(self) -> dict[str, list[int]]:
+        """A first trace and a graph come with any decorator, and fewer builds repay more calls."""
+        before, after = self._later_builds
+        judged = ("later_traces", "later_compiles", "python_calls") if after >= before else ()
+        return {name: pair for name, pair in super().grown_counts.items() if name in judged}
+
+    @property
+    def is_regression(self) -> bool:
+        """Its time gets no rounds of confirmation, so it must pass the wider threshold."""
+        gate, times = self.record.gate, self.ratio
+        is_slower = bool(gate and times and times.low > 1 + gate.cold_threshold)
+        return self.is_broken or bool(self.grown_counts) or is_slower
+
+
 @dataclass(frozen=True)
 class Comparison:
     records: Sequence[Record]
@@ -144,6 +174,18 @@ class Comparison:
         return [(pair, change) for pair in self.pairs for change in pair.new.result_changes]
 
     @property
+    def decorator_changes(self) -> list[DecoratorChange]:
+        found = []
+        for pair in self.pairs:
+            if pair.new.mode == "eager" and pair.is_timed and pair.old.written != pair.new.written:
+                old, new = (
+                    pair.record.arm(arm.install, arm.form, arm.written or "eager")
+                    for arm in (pair.old, pair.new)
+                )
+                found += [DecoratorChange(pair.record, old, new)] if old and new else []
+        return found
+
+    @property
     def uncompared(self) -> list[Pair]:
         """A mode that OLD refuses has no baseline, and is no gap if the case has other modes."""
         judged = [*self.changes, *self.counted]
@@ -175,6 +217,7 @@ class Comparison:
             any(change.verdict == "slower" for change in self.changes)
             or any(pair.is_broken or pair.grown_counts for pair in self.pairs)
             or any(change.is_regression for _, change in self.result_changes)
+            or any(change.is_regression for change in self.decorator_changes)
         )
 
     @property
@@ -186,7 +229,7 @@ class Comparison:
         # Cold costs are noisy, so a few of them stay unsure in any run.
         matters = any(
             c.metric == "steady_s" or c.ratio.value > 1 + c.threshold for c in self.unsure
-        )
+        ) or any(change.ratio and change.ratio.high > 1 for change in self.decorator_changes)
         return "inconclusive" if matters or len(self.unsure) > len(self.changes) / 2 else "clean"
 
 
@@ -250,11 +293,11 @@ def cells(record: Record) -> Iterator[tuple[Arm, Arm, str, Cell]]:
 def compare_records(records: Sequence[Record]) -> Comparison:
     changes = [
         Change(
-            r, old, new, metric, ratio, cell.verdict(r.gate.alpha), len(cell.pooled), cell.threshold
+            r, old, new, metric, found, cell.verdict(r.gate.alpha), len(cell.pooled), cell.threshold
         )
         for r in records
         for old, new, metric, cell in cells(r)
-        if r.gate and (ratio := cell.ratio())
+        if r.gate and (found := cell.ratio())
     ]
     changes.sort(key=lambda change: (WORST_FIRST.index(change.verdict), -change.ratio.value))
     return Comparison(records, [pair for record in records for pair in _pairs(record)], changes)
