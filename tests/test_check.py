@@ -3,7 +3,8 @@
 import dataclasses
 
 import pytest
-from check_programs import COSTLY, FAULTY, HEALTHY, STURDY, SUBTLE
+from check_programs import COSTLY, FAULTY, HEALTHY, STURDY
+from check_programs_subtle import SUBTLE
 from support import program, synthetic_record
 
 from tfspeedup.advice.findings import Advice, Finding
