@@ -7,6 +7,7 @@ import pytest
 from support import synthetic_record
 
 from tfspeedup.report.terminal import make_console, print_results
+from tfspeedup.stats import units
 
 
 def table(*records, width=120):
@@ -66,3 +67,7 @@ def test_a_sweep_of_a_dataset_gives_a_pass_and_an_element_apart():
     ]
     assert re.search(r"iterate_dataset, reduce, graph +11.0 ms +20.0 µs", table(*records))
     assert "Per pass" not in table(records[0])
+
+
+def test_a_time_that_rounds_up_takes_the_larger_unit():
+    assert [units.seconds(0.997, digits) for digits in (1, 2, 3)] == ["1 s", "1.0 s", "997 ms"]

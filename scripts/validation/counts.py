@@ -1,13 +1,12 @@
 """Which of the published history's regressions would `compare --counts` have caught?"""
 
 import functools
-import itertools
 import resource
 from collections.abc import Iterator
 
 from tfspeedup import paths
 from tfspeedup.stats.changes import COUNT_THRESHOLD, grown_counts
-from tfspeedup.stats.history import Step, judged, steps
+from tfspeedup.stats.history import Step
 from tfspeedup.stats.views import views
 from tfspeedup.store import read_records
 from tfspeedup.subjects.catalogue import workloads
@@ -18,10 +17,8 @@ REPEATED = ("train_on_batch", "mlp_inference", "cached_traces", "forward_jvp", "
 
 @functools.cache
 def _published_steps() -> list[Step]:
-    """Between neighbouring releases, judged as the site's list of regressions is."""
-    view = views(read_records(paths.SUITE / "results"), workloads())[0]
-    histories = [subject.history for subject in view.subjects]
-    return judged(s for h in histories for pair in itertools.pairwise(h) for s in steps(h, *pair))
+    """Between neighbouring releases, as the site lists them."""
+    return views(read_records(paths.SUITE / "results"), workloads())[0].neighbour_steps
 
 
 def published_regressions() -> list[Step]:

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from asv import machine, util
+from asv.commands import asv_profiling
 from asv.commands.asv_profiling import Profile
 from asv.commands.run import Run
 from asv.console import log
 from asv.environment import Environment
 from asv.repo import NoSuchNameError, Repo
+from asv.runner import run_benchmarks
 
 from tfspeedup.asv.naming import ENVIRONMENT_TYPE, machine_fields
 from tfspeedup.asv.samples import RESULTS_VARIABLE, RUN_VARIABLE, SCRATCH_VARIABLE
@@ -160,6 +162,8 @@ def _profiling_in_workers(run: Callable[..., Any]) -> Any:
         # Workers write the profile, so asv need not find an environment with its own Python.
         util.env_py_is_sys_version = lambda python: True
         CachedRelease.is_dry_run = True
+        # Each round would write the same profile again.
+        asv_profiling.run_benchmarks = functools.partial(run_benchmarks, extra_params={"rounds": 1})
         # asv matches the whole name, which for these benchmarks ends in their parameters.
         whole = benchmark if not benchmark or "(" in benchmark else rf"{benchmark}(\(.*)?"
         return run(conf, whole, **options)

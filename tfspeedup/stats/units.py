@@ -33,7 +33,7 @@ def seconds(value: float | Estimate | None, digits: int = 3) -> str:
         return ""
     value = value.value if isinstance(value, Estimate) else value
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
-        if abs(value) >= 0.9995 * size:
+        if abs(value) >= (1 - 0.5 / 10**digits) * size:  # as it will be rounded
             return f"{number(value / size, digits)} {unit}"
     return f"{number(value * 1e9, digits)} ns"
 
@@ -120,7 +120,7 @@ def count(value: float) -> str:
 
 def with_calls(text: str) -> str:
     """The unit, after a break-even that is a number."""
-    return f"{text} call{'s' * (text != '1')}" if text[-1:].isdigit() else text
+    return f"{text} call{'s' * (text.lstrip('~') != '1')}" if text[-1:].isdigit() else text
 
 
 def repaid_after(row: Summary) -> str:

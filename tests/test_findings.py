@@ -1,0 +1,65 @@
+"""Each time and ratio in the README and the findings is one that the committed records give."""
+
+import re
+import subprocess
+from collections import defaultdict
+
+import pytest
+
+from tfspeedup import paths
+from tfspeedup.stats import units
+from tfspeedup.stats.views import views
+from tfspeedup.store import read_record
+from tfspeedup.subjects.catalogue import workloads
+
+FIGURE = re.compile(r"[\d.,]*\d(?:x\b(?: \([\d.,]+-[\d.,]+\))?| (?:ns|µs|ms|s)\b)")
+# A paragraph that starts with this quotes figures that others have published.
+QUOTATION = "A public discussion"
+
+
+def committed_records():
+    listing = ["git", "ls-files", "results/runs/*.json"]
+    names = subprocess.check_output(listing, cwd=paths.SUITE, text=True).split()
+    return [read_record(paths.SUITE / name) for name in names]
+
+
+def stored_figures(view):
+    """By workload, as the site prints them."""
+    ratios, times = defaultdict(list), defaultdict(list)
+    for subject in view.current:
+        for row in (row for result in subject.sizes for row in result.answer.rows):
+            ratios[subject.name] += [row.fair_speedup, row.form_cost, row.form_first_call_cost]
+            times[subject.name] += [row.steady, row.trace, row.first_call]
+        times[subject.name] += [curve.slope("steady_s") for curve in subject.curves]
+    for step in view.neighbour_steps:
+        ratios[step.new.name] += [step.ratio] * step.confirmed
+    return {
+        name: {show(r) for r in ratios[name] for show in (units.times, units.times_with_bounds)}
+        | {units.seconds(time, digits) for time in times[name] for digits in (2, 3)}
+        for name in ratios
+    }
+
+
+@pytest.fixture(scope="module")
+def figures():
+    return stored_figures(views(committed_records(), workloads())[0])
+
+
+def unfounded(text, figures):
+    """A figure must belong to a workload that its own line names."""
+    for line in re.sub(r"```.*?```", "", text, flags=re.DOTALL).splitlines():
+        known = {f for name in re.findall(r"`(\w+)`", line) for f in figures.get(name, ())}
+        if not line.startswith(QUOTATION):
+            yield from (figure for figure in FIGURE.findall(line) if figure not in known)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/findings.md"])
+def test_every_figure_comes_from_a_record(page, figures):
+    text = (paths.SUITE / page).read_text(encoding="utf-8")
+    assert FIGURE.search(text)
+    assert list(unfounded(text, figures)) == []
+
+
+def test_an_invented_figure_is_noticed(figures):
+    text = "`train_on_batch` takes 1.7x as long, or 1.2345 ms."
+    assert list(unfounded(text, figures)) == ["1.7x", "1.2345 ms"]
