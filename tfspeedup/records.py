@@ -90,20 +90,30 @@ class Counts(Model):
     """The tf.functions that a warm eager call runs as graphs."""
 
 
-class Sample(Model):
-    """What one process measured."""
+class ColdSample(Model):
+    """The start of one process, while nothing else ran."""
 
     round: int
-    heat: int = 0
-    """Blocks are paired only within a heat: the arms that were alive together."""
     first_call_s: Seconds
     trace_s: NonNegativeFloat
     autograph_s: NonNegativeFloat
     first_pass_s: Seconds | None = None
+
+
+class SteadySample(Model):
+    """The turns of one process."""
+
+    round: int
+    heat: int = 0
+    """Blocks are paired only within a heat: the arms that were alive together."""
     blocks: list[Seconds] = Field(min_length=1)
     calls_per_block: int
     peak_memory_bytes: int | None = None
     peak_device_memory_bytes: int | None = None
+
+
+class Sample(SteadySample, ColdSample):
+    """Both, of one process."""
 
 
 class ResultChange(Model):
@@ -210,12 +220,21 @@ class Arm(Model):
     private_bytes: int = 0
     """The memory that one more process of this arm takes."""
     samples: list[Sample] = []
+    cold_samples: list[ColdSample] = []
+    """From rounds in which only its cold costs were wanted."""
+    steady_samples: list[SteadySample] = []
+    """From rounds in which only its time per call was wanted."""
     explanations: list[Explanation] = []
     """Of how it differs from the same arm in the first environment."""
 
     @property
     def is_timed(self) -> bool:
         return self.status in ("ok", "differs")
+
+    def samples_of(self, metric: str) -> list[ColdSample | SteadySample]:
+        own = self.steady_samples if metric == "steady_s" else self.cold_samples
+        found: list[ColdSample | SteadySample] = [*self.samples, *own]
+        return sorted(found, key=lambda sample: sample.round)
 
     @property
     def limits_of_agreement(self) -> list[str]:
@@ -235,6 +254,8 @@ class Gate(Model):
 
     steady_threshold: float
     cold_threshold: float
+    least_steady_change: float | None = None
+    """The smallest estimate per call that can be a change. None for the threshold itself."""
     shard: int = 1
     shards: int = 1
     """How many shards have cases."""
@@ -274,12 +295,14 @@ class Record(Model):
     installs: list[InstallInfo]
     arms: list[Arm]
     rounds: int
+    looks: int = 1
+    """At how many points the run could have stopped measuring a change between its installs."""
     gate: Gate | None = None
 
     @model_validator(mode="after")
     def _arms_took_the_same_turns(self) -> Self:
         turns: dict[tuple[int, int], int] = {}
-        for sample in (sample for arm in self.arms for sample in arm.samples):
+        for sample in (s for arm in self.arms for s in (*arm.samples, *arm.steady_samples)):
             if turns.setdefault((sample.round, sample.heat), len(sample.blocks)) != len(
                 sample.blocks
             ):

@@ -14,6 +14,7 @@ from tfspeedup import paths
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.session import Settings, open_session
 from tfspeedup.engine.timing.heat import Heat
+from tfspeedup.engine.timing.stopwatch import Entry, Stopwatch
 from tfspeedup.engine.worker import Worker
 from tfspeedup.stats.estimates import Estimate, from_logs
 from tfspeedup.subjects.selection import select_subjects
@@ -51,7 +52,8 @@ def _timeit_round(number: int) -> dict[str, float]:
                 name = f"{case.workload} {mode}"
                 loop(name)
                 arm = measurement.add_arm(install, None, mode)
-                with contextlib.closing(Heat([Worker(measurement, arm)], number, 0)) as heat:
+                watch = Stopwatch(Worker(measurement, arm), Entry(arm))
+                with contextlib.closing(Heat([watch], number, 0)) as heat:
                     list(heat.start(on_gpu=False))
                     loops = []
                     for _ in range(TIMEIT_TURNS):

@@ -23,8 +23,12 @@ from tfspeedup.environments.sides import resolve_sides
 from tfspeedup.environments.specs import resolve_environments
 from tfspeedup.errors import InputError
 from tfspeedup.files import require_writable, slug
-from tfspeedup.records import FULL_ROUNDS
-from tfspeedup.stats.verdicts import COLD_THRESHOLD, FIRST_LOOK, STEADY_THRESHOLD
+from tfspeedup.stats.verdicts import (
+    COLD_THRESHOLD,
+    FIRST_LOOK,
+    LEAST_STEADY_CHANGE,
+    STEADY_THRESHOLD,
+)
 from tfspeedup.store import read_records
 from tfspeedup.subjects.functions import DEFAULT_INPUTS
 from tfspeedup.subjects.selection import Shard, select_subjects
@@ -71,7 +75,7 @@ def run(
         return RunResult([], folder)
     specs: Sequence[str | None] = listed(tf) if tf else (None,)
     environments = resolve_environments(specs, device, progress.notify, listed(extras))
-    rounds = rounds or (QUICK_ROUNDS if quick else FULL_ROUNDS)
+    rounds = rounds or (QUICK_ROUNDS if quick else None)
     records = run_subjects(subjects, environments, settings, rounds, folder, progress)
     others = [r for r in stored if r.run != records[0].run]  # a resumed run is among them
     export_to_asv([*others, *records], folder / "asv")
@@ -86,7 +90,7 @@ def compare(
     tf: Name | None = None,
     extras: Names = None,
     inputs: str = DEFAULT_INPUTS,
-    threshold: float = 100 * STEADY_THRESHOLD,
+    threshold: float | None = None,
     cold_threshold: float = 100 * COLD_THRESHOLD,
     counts: bool = False,
     count_threshold: float | None = None,
@@ -107,13 +111,16 @@ def compare(
     With `counts` nothing is timed. `explain` adds the causes of each confirmed change.
     """
     progress, specs = progress or Progress(), listed([old, new])
+    least_change = LEAST_STEADY_CHANGE if threshold is None else None
+    threshold = 100 * STEADY_THRESHOLD if threshold is None else threshold
     if not all(0 < percent < math.inf for percent in (threshold, cold_threshold)):
         raise InputError("A threshold is a percentage above 0.")
     if count_threshold is not None and not 0 <= count_threshold < math.inf:
         raise InputError("The threshold for counts is a percentage of 0 or more.")
     _require_rounds(rounds, FIRST_LOOK)
     growth = None if count_threshold is None else count_threshold / 100
-    rules = Rules(threshold / 100, cold_threshold / 100, quick, rounds, counts, growth, explain)
+    limits = threshold / 100, cold_threshold / 100
+    rules = Rules(*limits, quick, rounds, counts, growth, explain, least_change)
     has_revision = any(map(is_revision, specs))
     if has_revision and not targets:
         raise InputError("Name what to measure in each revision: FILE.py:FUNCTION, or a suite.")

@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tfspeedup.asv.naming import METRIC_OF_BENCHMARK, parameter_grid
-from tfspeedup.asv.samples import NotApplicable, SampleReader
+from tfspeedup.asv.samples import NotApplicable, SampleReader, schedule
 from tfspeedup.errors import InputError, did_you_mean
 from tfspeedup.subjects.catalogue import Workload, workloads
 from tfspeedup.subjects.suites import required_suite
 
-# Each round gives a sample from a new process, and the first gives two. asv's test is unpaired, so
-# it needs many samples to see a change through the machine's drift (docs/validation.md).
-ROUNDS = 15
+ROUNDS = schedule().asv_rounds
 
 
 def tracks(unit: str, rounds: int) -> Callable[[Any], Any]:

@@ -146,7 +146,7 @@ def _cell(arm: Arm | None, metric: str) -> tuple[float | None, list[float] | Non
         return None, None
     if metric == "traces":
         return arm.counts.traces, None
-    values = [value for sample in arm.samples if (value := sample_value(sample, metric))]
+    values = [value for s in arm.samples_of(metric) if (value := sample_value(s, metric))]
     if not values or (metric == "trace_s" and arm.mode == "eager"):
         return math.nan, None
     return values[0], values

@@ -13,6 +13,7 @@ from typing import Any
 from asv import machine, util
 from asv.commands import asv_profiling
 from asv.commands.asv_profiling import Profile
+from asv.commands.continuous import Continuous
 from asv.commands.run import Run
 from asv.console import log
 from asv.environment import Environment
@@ -20,7 +21,12 @@ from asv.repo import NoSuchNameError, Repo
 from asv.runner import run_benchmarks
 
 from tfspeedup.asv.naming import ENVIRONMENT_TYPE, machine_fields
-from tfspeedup.asv.samples import RESULTS_VARIABLE, RUN_VARIABLE, SCRATCH_VARIABLE
+from tfspeedup.asv.samples import (
+    COMPARING_VARIABLE,
+    RESULTS_VARIABLE,
+    RUN_VARIABLE,
+    SCRATCH_VARIABLE,
+)
 from tfspeedup.engine.session import scratch_folder
 from tfspeedup.environments.machine import this_machine
 from tfspeedup.environments.releases import find_release, listed_releases, matching_release
@@ -157,6 +163,14 @@ def _noting_dry_runs(run: Callable[..., Any]) -> Any:
     return classmethod(noting)
 
 
+def _noting_comparisons(run: Callable[..., Any]) -> Any:
+    def noting(cls: Any, *arguments: Any, **options: Any) -> Any:
+        os.environ[COMPARING_VARIABLE] = "1"
+        return run(*arguments, **options)
+
+    return classmethod(noting)
+
+
 def _profiling_in_workers(run: Callable[..., Any]) -> Any:
     def profiling(cls: Any, conf: Any, benchmark: str | None, **options: Any) -> Any:
         # Workers write the profile, so asv need not find an environment with its own Python.
@@ -184,5 +198,6 @@ def setup() -> None:
     """asv calls this once per command. Its benchmark processes inherit the variables."""
     os.environ[RUN_VARIABLE] = new_run_id()
     Run.run = _noting_dry_runs(Run.run)
+    Continuous.run = _noting_comparisons(Continuous.run)
     Profile.run = _profiling_in_workers(Profile.run)
     machine.Machine.load = classmethod(_load_this_machine)

@@ -10,12 +10,19 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tfspeedup import paths
 from tfspeedup.commands.trials import try_arms
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
-from tfspeedup.engine.session import Session, Settings, open_session
+from tfspeedup.engine.session import (
+    QUICK_TURNS_BUDGET_S,
+    TURNS_BUDGET_S,
+    Session,
+    Settings,
+    open_session,
+)
 from tfspeedup.engine.timing.scheduler import time_rounds, until_round
 from tfspeedup.engine.worker import Worker
 from tfspeedup.environments.environment import Environment
@@ -30,10 +37,27 @@ from tfspeedup.subjects.subject import Subject
 RUN_VARIABLE = "TFSPEEDUP_ASV_RUN"
 SCRATCH_VARIABLE = "TFSPEEDUP_ASV_SCRATCH"
 RESULTS_VARIABLE = "TFSPEEDUP_ASV_RESULTS"
+COMPARING_VARIABLE = "TFSPEEDUP_ASV_COMPARING"
 # So that even `asv run --quick` leaves a record that has intervals.
 FIRST_ROUNDS = 2
 # These share an import of TensorFlow, which outlasts a small case, and one benchmark's timeout.
 CASES_PER_ROUND = 8
+
+
+class Schedule(NamedTuple):
+    asv_rounds: int
+    samples_per_round: int
+    turns_budget_s: float
+
+
+def schedule() -> Schedule:
+    """asv's test is unpaired. To see through the machine's drift, `asv continuous` must go from
+    release to release often. Other commands measure one at a time, and need only the 7 samples
+    from which that test can pass.
+    """
+    if os.environ.get(COMPARING_VARIABLE):
+        return Schedule(15, 1, TURNS_BUDGET_S)
+    return Schedule(4, FIRST_ROUNDS, QUICK_TURNS_BUDGET_S)
 
 
 class NotApplicable(Exception):
@@ -71,7 +95,7 @@ class SampleReader:
         )
         bookmark = Path(os.environ[SCRATCH_VARIABLE]) / reader
         already_read = int(bookmark.read_text()) if bookmark.exists() else 0
-        record = self._record(rounds=max(FIRST_ROUNDS, already_read + 1))
+        record = self._record(rounds=max(FIRST_ROUNDS, already_read + schedule().samples_per_round))
         bookmark.write_text(str(record.rounds))
         fresh = [sample for sample in self._arm(record).samples if sample.round >= already_read]
         values = [value for sample in fresh if (value := sample_value(sample, metric))]
@@ -110,9 +134,9 @@ class SampleReader:
     def _session(self) -> Iterator[tuple[Session, list[Environment]]]:
         with contextlib.chdir(os.environ.get("ASV_CONF_DIR", ".")):
             environments = [resolve_environment(self._release, self._device, print, self._extras)]
-        with open_session(
-            Settings(device=self._device, rounds_per_parent=FIRST_ROUNDS), print
-        ) as session:
+        budget = schedule().turns_budget_s
+        settings = Settings(self._device, turns_budget_s=budget, rounds_per_parent=FIRST_ROUNDS)
+        with open_session(settings, print) as session:
             yield session, environments
 
     def _record(self, rounds: int) -> Record:

@@ -43,8 +43,13 @@ def compare(
     extras: options.With = None,
     inputs: options.Inputs = DEFAULT_INPUTS,
     threshold: Annotated[
-        float, typer.Option(metavar="PERCENT", help="The least change per call that counts.")
-    ] = 100 * STEADY_THRESHOLD,
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            help="The least change per call that counts. "
+            f"Default: one that may reach {100 * STEADY_THRESHOLD:g}.",
+        ),
+    ] = None,
     cold_threshold: Annotated[
         float, typer.Option(metavar="PERCENT", help="The same for cold costs.")
     ] = 100 * COLD_THRESHOLD,

@@ -33,7 +33,11 @@ def run(
     sweep: options.Sweep = False,
     rounds: Annotated[
         int | None,
-        typer.Option(min=2, max=1000, help=f"Processes per mode. Default: {FULL_ROUNDS}."),
+        typer.Option(
+            min=2,
+            max=1000,
+            help=f"Processes per mode. Default: {FULL_ROUNDS}, and more where a figure is unsure.",
+        ),
     ] = None,
     unpinned: options.Unpinned = True,
     no_fork: options.NoFork = False,

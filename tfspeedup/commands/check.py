@@ -9,11 +9,11 @@ from tfspeedup.commands.examination import Examination as Examination
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import Settings, open_session
-from tfspeedup.engine.timing.scheduler import time_rounds
+from tfspeedup.engine.timing.scheduler import Cells, all_cells, time_rounds
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
 from tfspeedup.modes import DEFAULT_MODES
-from tfspeedup.records import Arm, Record
+from tfspeedup.records import Record
 from tfspeedup.store import new_run_id
 from tfspeedup.subjects.subject import Subject
 
@@ -58,7 +58,7 @@ def check_settings(settings: Settings) -> Settings:
 def time_modes(
     measurement: Measurement, examination: Examination, progress: Progress, began: float
 ) -> None:
-    def wanted(record: Record) -> list[Arm]:
+    def wanted(record: Record) -> Cells:
         if record.rounds >= MIN_ROUNDS:
             advice = examination.advice()
             nearby = {examination.advice(WORTHWHILE * f).verdict for f in (CLOSE, 1 / CLOSE)}
@@ -71,6 +71,6 @@ def time_modes(
             budget = UNDECIDED_BUDGET_S if is_open else DECIDED_BUDGET_S
             if record.rounds >= MAX_ROUNDS or time.monotonic() - began > budget:
                 return []
-        return [arm for arm in record.arms if arm.is_timed]
+        return all_cells(arm for arm in record.arms if arm.is_timed)
 
     time_rounds([measurement], wanted, progress)

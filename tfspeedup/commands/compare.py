@@ -12,7 +12,7 @@ from tfspeedup.engine.stored_run import StoredRun
 from tfspeedup.engine.timing.scheduler import Wanted, time_rounds, until_round
 from tfspeedup.environments.environment import Environment
 from tfspeedup.files import short_hash
-from tfspeedup.records import Arm, Gate, InstallInfo, Record
+from tfspeedup.records import Gate, InstallInfo, Record
 from tfspeedup.stats.changes import COUNT_THRESHOLD, cells
 from tfspeedup.stats.verdicts import (
     COLD_THRESHOLD,
@@ -40,6 +40,7 @@ class Rules:
     count_threshold: float | None = None
     """If given, grown graphs and Python calls are regressions in a timed comparison too."""
     explain: bool = False
+    least_steady_change: float | None = None
 
     @property
     def allowed_growth(self) -> float | None:
@@ -70,6 +71,7 @@ def compare_environments(
         gate = Gate(
             steady_threshold=rules.steady_threshold,
             cold_threshold=rules.cold_threshold,
+            least_steady_change=rules.least_steady_change,
             shard=shard.number,
             shards=min(shard.count, len(cases)),
             plan=short_hash(repr((cases, shard.count, rules, compared, settings.method))),
@@ -120,27 +122,24 @@ def screen_and_confirm(
 
     if all(gate.confirm_from_round is None for gate in gates):
         time_while(until_round(looks[0]), "Screening")
-        time_while(_arms_where(is_undecided), "Undecided cells")
+        time_while(_cells_where(is_undecided), "Undecided cells")
     suspects = sum(bool(cell.suspicion) for record in records for *_, cell in cells(record))
     for record, gate in zip(records, gates, strict=True):
         if gate.confirm_from_round is None:
             gate.confirm_from_round = record.rounds
             gate.alpha = FALSE_ALARM_CHANCE / gate.shards / max(suspects, 1)
     save()
-    is_suspect = _arms_where(lambda record, metric, cell: cell.needs_confirmation(gates[0].alpha))
+    is_suspect = _cells_where(lambda record, metric, cell: cell.needs_confirmation(gates[0].alpha))
     time_while(is_suspect, "Confirming changes")
     for gate in gates:
         gate.finished = True
     save()
 
 
-def _arms_where(wants_round: Callable[[Record, str, Cell], bool]) -> Wanted:
-    def wanted(record: Record) -> list[Arm]:
-        pairs = {
-            id(old): (old, new)
-            for old, new, metric, cell in cells(record)
-            if wants_round(record, metric, cell)
-        }
-        return [arm for pair in pairs.values() for arm in pair]
-
-    return wanted
+def _cells_where(wants_round: Callable[[Record, str, Cell], bool]) -> Wanted:
+    return lambda record: [
+        (arm, metric)
+        for old, new, metric, cell in cells(record)
+        if wants_round(record, metric, cell)
+        for arm in (old, new)
+    ]

@@ -10,7 +10,8 @@ from tfspeedup.engine.stored_run import StoredRun
 from tfspeedup.engine.timing.scheduler import time_rounds, until_round
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
-from tfspeedup.records import Record
+from tfspeedup.records import FULL_ROUNDS, Record
+from tfspeedup.stats.stopping import STEP_LOOKS, undecided_cells
 from tfspeedup.subjects.subject import Subject
 
 QUICK_ROUNDS = 3
@@ -20,14 +21,21 @@ def run_subjects(
     subjects: Sequence[Subject],
     environments: Sequence[Environment],
     settings: Settings,
-    rounds: int,
+    rounds: int | None,
     results: Path,
     progress: Progress,
 ) -> list[Record]:
+    """Without `rounds`, each cell has those of a full run, and then stops on its own."""
     with open_session(settings, progress.notify) as session:
         run = StoredRun(session, subjects, environments, results, "run", rounds)
-        try_new_cases(run, rounds, progress)
-        time_rounds(run.measurements, until_round(rounds), progress, on_measured=run.save)
+        try_new_cases(run, rounds or FULL_ROUNDS, progress)
+        for_all = until_round(rounds or FULL_ROUNDS)
+        time_rounds(run.measurements, for_all, progress, on_measured=run.save)
+        if rounds is None:
+            for measurement in run.measurements:
+                measurement.record.looks = len(STEP_LOOKS) if len(environments) > 1 else 1
+            run.save_all()
+            time_rounds(run.measurements, undecided_cells, progress, "Undecided cells", run.save)
         run.finish()
     return [measurement.record for measurement in run.measurements]
 

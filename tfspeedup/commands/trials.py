@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from tfspeedup.commands.controls import Controls, rounding_note
 from tfspeedup.engine.measurement import Measurement
-from tfspeedup.engine.observing import discard_values, observe
+from tfspeedup.engine.observing import discard_values, observe, observe_all
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
 from tfspeedup.modes import runs_a_graph
@@ -56,9 +56,20 @@ class Trials:
     def run_all(self) -> None:
         on_gpu = self._measurement.session.settings.device == "gpu"
         skip = "it runs on a CPU only" if on_gpu and not self._subject.gpu else None
-        for form, modes in self._subject.modes_by_form.items():
-            for mode in sorted(modes, key=lambda mode: mode != "eager"):
+        wanted = [
+            (form, mode)
+            for form, modes in self._subject.modes_by_form.items()
+            for mode in sorted(modes, key=lambda mode: mode != "eager")
+        ]
+        if self._measurement.crowd == 1:
+            for form, mode in wanted:
                 self.run(form, mode, skip)
+            return
+        arms = [self._measurement.add_arm(self._environment, *arm) for arm in wanted]
+        seen = observe_all(self._measurement, arms, self.calls, self._diagnose)
+        for trial in map(Trial, arms, seen):
+            self.done.append(trial)
+            self._judge(trial)
 
     def run(self, form: str | None, mode: str, skip: str | None = None) -> Trial:
         """Adds the arm to the record."""

@@ -7,9 +7,11 @@ from typing import Self
 
 from tfspeedup.engine.session import Session
 from tfspeedup.environments.environment import Environment
-from tfspeedup.environments.machine import this_machine, thread_layout
+from tfspeedup.environments.machine import this_machine, thread_layout, usable_cores
 from tfspeedup.records import Arm, Command, Record
 from tfspeedup.subjects.subject import Subject
+
+MOST_SIDE_BY_SIDE = 6
 
 
 @dataclass(eq=False)
@@ -47,6 +49,16 @@ class Measurement:
             rounds=0,
         )
         return cls(session, subject, environments, record)
+
+    @property
+    def crowd(self) -> int:
+        """How many of its workers may do untimed work at once. One over the cores fills the gaps.
+
+        A user's code may write a file or take a port, and a card's memory is scarce.
+        """
+        cores = len(usable_cores())
+        is_safe = self.subject.is_built_in and self.session.settings.device != "gpu"
+        return min(cores + 1, MOST_SIDE_BY_SIDE) if is_safe and cores > 1 else 1
 
     def environment_of(self, arm: Arm) -> Environment:
         return next(e for e in self.environments if e.label == arm.install)

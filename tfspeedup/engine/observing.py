@@ -1,14 +1,16 @@
-"""Runs one arm once, untimed."""
+"""Runs an arm once, untimed."""
 
 import contextlib
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from tfspeedup.engine.measurement import Measurement
+from tfspeedup.engine.processes.overlapping import Steps, alone, side_by_side
 from tfspeedup.engine.worker import Worker, WorkerError
 from tfspeedup.observations import Observation
 from tfspeedup.probe.process.channel import Message
@@ -19,15 +21,27 @@ def observe(
     measurement: Measurement, arm: Arm, calls: int, diagnose: bool = False, **variation: Any
 ) -> Observation:
     """`diagnose` adds arguments, side effects and leaks. Variations: see `Observer.observe`."""
+    return alone(_observing(measurement, arm, 0, limit=calls, diagnose=diagnose, **variation))
+
+
+def observe_all(
+    measurement: Measurement, arms: Sequence[Arm], calls: int, diagnose: bool
+) -> list[Observation]:
+    work = [
+        _observing(measurement, arm, lane, limit=calls, diagnose=diagnose)
+        for lane, arm in enumerate(arms)
+    ]
+    return side_by_side(work, measurement.crowd)
+
+
+def _observing(measurement: Measurement, arm: Arm, lane: int, **how: Any) -> Steps[Observation]:
     session = measurement.session
     arrays = Path(tempfile.mkdtemp(dir=session.scratch))
     found: Message = {"arrays": arrays}
-    with contextlib.closing(Worker(measurement, arm)) as worker:
+    with contextlib.closing(Worker(measurement, arm, lane)) as worker:
         try:
-            found |= worker.load(observed=True) | {"loaded": True}
-            found |= worker.ask(
-                "observe", limit=calls, diagnose=diagnose, arrays=str(arrays), **variation
-            )
+            found |= (yield from worker.loading(observed=True)) | {"loaded": True}
+            found |= yield from worker.asking("observe", arrays=str(arrays), **how)
         except WorkerError as error:
             return Observation(**found, failure=error.failure)
         with contextlib.suppress(psutil.Error):

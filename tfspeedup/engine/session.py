@@ -1,10 +1,12 @@
 """What lasts for a whole command: settings, scratch space, launchers, and the use of the cores."""
 
 import contextlib
+import itertools
 import math
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +27,8 @@ TURNS_BUDGET_S = 0.4
 QUICK_TURNS_BUDGET_S = 0.15
 # An imported TensorFlow, with room for a few small arms.
 LAUNCHER_BYTES = 800_000_000
+# Parents of one environment that are imported at once, each for a round to come.
+MOST_PARENTS = 4
 SCRATCH_PREFIX = "tfspeedup-"
 SCRATCH_LOCK = "in-use"
 
@@ -60,7 +64,9 @@ class Session:
         self.scratch = scratch
         self.memory_budget = free_memory() // 2
         self.max_launchers = max(2, self.memory_budget // LAUNCHER_BYTES)
+        self.rounds_on_parents = 0
         self._launchers: dict[Environment, Launcher] = {}
+        self._spares: dict[Environment, list[Launcher]] = defaultdict(list)
         self._adapted: dict[tuple[str, Environment], Environment] = {}
 
     def launchers(self, environments: Sequence[Environment]) -> list[Launcher]:
@@ -88,14 +94,32 @@ class Session:
 
     def _start(self, environment: Environment) -> Launcher:
         if environment not in self._launchers:
-            settings = self.settings
-            launcher = Launcher(environment, settings.device, settings.fork, self.scratch)
-            self._launchers[environment] = launcher
+            spares = self._spares[environment]
+            self._launchers[environment] = spares.pop() if spares else self._new(environment)
         return self._launchers[environment]
 
-    def close_launchers(self) -> None:
+    def _new(self, environment: Environment) -> Launcher:
+        return Launcher(environment, self.settings.device, self.settings.fork, self.scratch)
+
+    def renew_launchers(self) -> None:
+        """Nothing is timed during an import, so idle cores import the parents of later rounds."""
+        forking = [e for e, launcher in self._launchers.items() if launcher.info.start == "fork"]
+        room = min(len(usable_cores()), self.max_launchers) // max(len(self._launchers), 1)
         while self._launchers:
             self._launchers.popitem()[1].close()
+        self.rounds_on_parents = 0
+        due = [environment for environment in forking if room > 1 and not self._spares[environment]]
+        for environment in due * min(room, MOST_PARENTS):
+            self._spares[environment].append(self._new(environment))
+        for environment in due:
+            for spare in self._spares[environment]:
+                spare.info  # noqa: B018 - waits for its import
+
+    def close_launchers(self) -> None:
+        for launcher in itertools.chain(self._launchers.values(), *self._spares.values()):
+            launcher.close()
+        self._launchers.clear()
+        self._spares.clear()
 
     def adapted(self, subject: Subject, environment: Environment) -> Environment:
         """With the variables that the subject is known to set before it imports TensorFlow."""

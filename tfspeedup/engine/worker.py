@@ -8,7 +8,8 @@ from typing import Any
 
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.processes.launcher import fixed_variables
-from tfspeedup.engine.processes.probe_process import Probe, ProcessFault, ask
+from tfspeedup.engine.processes.overlapping import Steps, alone
+from tfspeedup.engine.processes.probe_process import Probe, ProcessFault, await_replies
 from tfspeedup.errors import InputError
 from tfspeedup.observations import Failure
 from tfspeedup.probe.process.channel import Message
@@ -22,8 +23,11 @@ class WorkerError(Exception):
 
 
 class Worker:
-    def __init__(self, measurement: Measurement, arm: Arm) -> None:
+    def __init__(self, measurement: Measurement, arm: Arm, lane: int = 0) -> None:
+        """Pinned workers in different lanes do their untimed work on different cores."""
         self.arm = arm
+        self.crowd = measurement.crowd
+        self._lane = lane
         self.subject = measurement.subject
         self.probes: list[Probe] = []
         self._session = measurement.session
@@ -31,15 +35,18 @@ class Worker:
         self._layout = measurement.record.layout
 
     def load(self, observed: bool = False) -> Message:
+        return alone(self.loading(observed))
+
+    def loading(self, observed: bool = False) -> Steps[Message]:
         """Start, and load the subject. It starts again if the subject sets variables too late."""
-        reply = self._start_and_load(observed)
+        reply = yield from self._start_and_load(observed)
         if "variables" in reply:
             self.close()
             self._session.adapt(self.subject, self._environment, reply["variables"])
-            reply = self._start_and_load(observed)
+            reply = yield from self._start_and_load(observed)
         return reply
 
-    def _start_and_load(self, observed: bool) -> Message:
+    def _start_and_load(self, observed: bool) -> Steps[Message]:
         subject, device = self.subject, self._session.settings.device
         environment = self._session.adapted(subject, self._environment)
         is_adapted = environment != self._environment
@@ -57,6 +64,7 @@ class Worker:
             "device": device,
             "replicas": subject.replicas,
             "layout": self._layout.model_dump(),
+            "lane": self._lane,
             "observed": observed,
             "watch_variables": not is_adapted,
             "fixed_variables": list(fixed_variables(device)),
@@ -77,11 +85,21 @@ class Worker:
                 probe.send({**job, **probe.address, "cluster": cluster})
         except ProcessFault as fault:
             raise WorkerError(fault.failure) from fault
-        return self.ask("load")
+        return (yield from self.asking("load"))
 
     def ask(self, request: str, **arguments: Any) -> Message:
+        return alone(self._asking({"do": request, **arguments}, sharing=1))
+
+    def asking(self, request: str, **arguments: Any) -> Steps[Message]:
+        """For work that may have to share the cores."""
+        return self._asking({"do": request, **arguments}, self.crowd)
+
+    def _asking(self, request: Message, sharing: int) -> Steps[Message]:
         try:
-            reply = ask(self.probes, {"do": request, **arguments}, self._session.settings.timeout_s)
+            for probe in self.probes:
+                probe.send(request)
+            yield
+            reply = await_replies(self.probes, self._session.settings.timeout_s * sharing)
         except ProcessFault as fault:
             raise WorkerError(fault.failure) from fault
         if "failure" in reply:

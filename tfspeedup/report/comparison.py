@@ -26,7 +26,7 @@ COLOURS = {"slower": "red", "faster": "green", "unsure": "yellow", "same": "dim"
 COLOURS |= {"higher": "red", "lower": "green", "allowed": "dim"}
 CHANGED = ("slower", "faster", "higher", "lower")
 LEGEND = (
-    "slower, faster: confirmed in fresh processes, and past the threshold. "
+    "slower, faster: confirmed in fresh processes, and not within the threshold. "
     "same: shown to be within the threshold. unsure: neither could be shown."
 )
 

@@ -282,10 +282,12 @@ def cells(record: Record) -> Iterator[tuple[Arm, Arm, str, Cell]]:
         # Steady state replays the calls, so only the time as called shows what new inputs cost.
         for metric in (*metrics_of(pair.old.mode), "as_called_s") if pair.is_timed else ():
             if logs := log_ratios(pair.new, pair.old, metric):
+                is_steady = metric == "steady_s"
                 cell = Cell(
-                    gate.steady_threshold if metric == "steady_s" else gate.cold_threshold,
+                    gate.steady_threshold if is_steady else gate.cold_threshold,
                     [log for number, log in logs.items() if number < fresh_from],
                     [log for number, log in logs.items() if number >= fresh_from],
+                    gate.least_steady_change if is_steady else None,
                 )
                 yield pair.old, pair.new, metric, cell
 

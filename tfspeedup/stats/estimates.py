@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import scipy  # loads its submodules on first use, which keeps `--help` quick
 
-from tfspeedup.records import Arm, Sample
+from tfspeedup.records import Arm, ColdSample, SteadySample
 
 
 @dataclass(frozen=True)
@@ -72,32 +72,38 @@ def _middle_mean(values: Iterable[float]) -> float:
     return trimmed_mean(listed, round(len(listed) / 5))
 
 
-def sample_value(sample: Sample, metric: str) -> float | None:
-    if metric == "steady_s":
+def sample_value(sample: ColdSample | SteadySample, metric: str) -> float | None:
+    if isinstance(sample, SteadySample) and metric == "steady_s":
         return math.exp(_middle_mean(map(math.log, sample.blocks)))
-    return sample.first_pass_s if metric == "as_called_s" else getattr(sample, metric)
+    return getattr(sample, "first_pass_s" if metric == "as_called_s" else metric)
 
 
 def estimate(arm: Arm, metric: str) -> Estimate | None:
     """None where the metric does not apply, as tracing time in an arm that never traces."""
-    values = [sample_value(sample, metric) for sample in arm.samples]
+    values = [sample_value(sample, metric) for sample in arm.samples_of(metric)]
     return from_logs([math.log(value) for value in values if value])
 
 
 def log_ratios(numerator: Arm, denominator: Arm, metric: str) -> dict[int, float]:
-    """One log ratio for each round that both arms of one record took part in."""
-    others = {sample.round: sample for sample in denominator.samples}
+    """One log ratio for each round in which both arms of one record gave this metric."""
+    others = {sample.round: sample for sample in denominator.samples_of(metric)}
     ratios = {}
-    for ours in numerator.samples:
+    for ours in numerator.samples_of(metric):
         theirs = others.get(ours.round)
         if theirs is None:
             continue
-        if metric == "steady_s" and ours.heat == theirs.heat:
-            turns = zip(ours.blocks, theirs.blocks, strict=True)
+        if metric == "steady_s" and (turns := _shared_turns(ours, theirs)):
             ratios[ours.round] = _middle_mean(math.log(a / b) for a, b in turns)
         elif (a := sample_value(ours, metric)) and (b := sample_value(theirs, metric)):
             ratios[ours.round] = math.log(a / b)
     return ratios
+
+
+def _shared_turns(ours: object, theirs: object) -> list[tuple[float, float]]:
+    if isinstance(ours, SteadySample) and isinstance(theirs, SteadySample):
+        is_paired = ours.heat == theirs.heat
+        return list(zip(ours.blocks, theirs.blocks, strict=True)) if is_paired else []
+    return []
 
 
 def ratio(numerator: Arm, denominator: Arm, metric: str = "steady_s") -> Estimate | None:

@@ -59,7 +59,8 @@ def steps(history: History, old_release: str, new_release: str) -> Iterator[Step
             logs = list(log_ratios(after, before, metric).values())
             if ratio := from_logs(logs):
                 counts = changed_counts(before, after)
-                yield Step(old, new, after, metric, ratio, p_value(logs), counts)
+                chance = min(1.0, p_value(logs) * old.record.looks)
+                yield Step(old, new, after, metric, ratio, chance, counts)
 
 
 def judged(candidates: Iterable[Step]) -> list[Step]:

@@ -37,7 +37,8 @@ class Curve:
         return from_values([fixed for _, fixed in self._lines(metric, list(self.points)[:2])])
 
     def _lines(self, metric: str, sizes: list[int]) -> Iterator[tuple[float, float]]:
-        for samples in zip(*(self.points[size].arm.samples for size in sizes), strict=False):
+        by_size = (self.points[size].arm.samples_of(metric) for size in sizes)
+        for samples in zip(*by_size, strict=False):
             values = [value for s in samples if (value := sample_value(s, metric)) is not None]
             if len(values) == len(sizes):
                 yield statistics.linear_regression(sizes, values)

@@ -16,6 +16,9 @@ Verdict = Literal["slower", "faster", "same", "unsure"]
 
 FALSE_ALARM_CHANCE = 0.01
 STEADY_THRESHOLD = 0.03
+# A change of just the threshold's size is estimated below it in every second run. So unless the
+# user sets a threshold, a real change counts from here, if it cannot be shown to lie inside it.
+LEAST_STEADY_CHANGE = 0.02
 COLD_THRESHOLD = 0.15
 FIRST_LOOK = 5
 SCREENING_ROUNDS = 15
@@ -57,6 +60,8 @@ class Cell:
     threshold: float
     screening: Sequence[float]
     confirmation: Sequence[float] = ()
+    least_change: float | None = None
+    """The smallest estimate that can be a change. None for the threshold itself."""
 
     @property
     def pooled(self) -> list[float]:
@@ -85,13 +90,15 @@ class Cell:
 
     def verdict(self, alpha: float) -> Verdict:
         """`alpha` is this cell's share of FALSE_ALARM_CHANCE."""
+        if self._inside_threshold(SAME_CONFIDENCE):
+            return "same"
         if self._is_confirmed(alpha) and self._direction(self.pooled) == self.suspicion:
             return "slower" if self.suspicion > 0 else "faster"
-        return "same" if self._inside_threshold(SAME_CONFIDENCE) else "unsure"
+        return "unsure"
 
     @property
     def _limit(self) -> float:
-        return math.log1p(self.threshold)
+        return math.log1p(self.least_change or self.threshold)
 
     def _direction(self, logs: Sequence[float]) -> int:
         mean = _centre(logs)

@@ -9,7 +9,7 @@ from tfspeedup.commands.explain.questions import Inquiry, Question
 from tfspeedup.commands.trials import try_arms
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
-from tfspeedup.engine.timing.scheduler import time_rounds
+from tfspeedup.engine.timing.scheduler import Cells, time_rounds
 from tfspeedup.environments.crossing import NotCrossable, Side, companions, crossed
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
@@ -52,7 +52,7 @@ class Crossings:
             return
         wanted = {id(trial.measurement.record): trial.undecided for trial in trials}
 
-        def undecided(record: Record) -> list[Arm]:
+        def undecided(record: Record) -> Cells:
             return wanted[id(record)]()
 
         measurements = [trial.measurement for trial in trials]
@@ -126,7 +126,8 @@ class _ThreeWays:
         try_arms(self.measurement)
         self.measurement.environments = environments
         for pair in {id(question.pair): question.pair for question in questions}.values():
-            self.measurement.record.arms.append(pair.new.model_copy(update={"samples": []}))
+            unsampled: dict[str, list] = {"samples": [], "cold_samples": [], "steady_samples": []}
+            self.measurement.record.arms.append(pair.new.model_copy(update=unsampled))
         self._timed = [question for question in questions if question.about not in UNTIMED]
         for question in self._timed:
             for arm in self._arms(question):
@@ -145,12 +146,11 @@ class _ThreeWays:
     def failure(self, question: Question) -> str:
         return self._arms(question)[1].reason or "a run failed"
 
-    def undecided(self) -> list[Arm]:
-        wanted = {
-            id(arm): arm
+    def undecided(self) -> Cells:
+        return [
+            (arm, question.about)
             for question in (self._timed if self.measurement.record.rounds < MOST_ROUNDS else [])
             if all(arm.is_timed for arm in self._arms(question))
             if not ((found := self.position(question)) and found.is_sure)
             for arm in self._arms(question)
-        }
-        return list(wanted.values())
+        ]

@@ -33,6 +33,8 @@ class ProcessFault(Exception):
 class Probe:
     """One process running tfspeedup.probe."""
 
+    boot = paths.PACKAGE / "probe" / "process" / "boot.py"
+
     def __init__(self, scratch: Path) -> None:
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -54,7 +56,7 @@ class Probe:
         job = json.dumps({**self.address, "role": role})
         with self._stdout.open("ab") as stdout, self._stderr.open("ab") as stderr:
             child = subprocess.Popen(
-                [python, paths.PACKAGE / "probe" / "process" / "boot.py", job],
+                [python, self.boot, job],
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,

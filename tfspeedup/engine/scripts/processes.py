@@ -1,13 +1,10 @@
 """Gives each run of a script a process that has just imported TensorFlow."""
 
 import contextlib
-import json
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
@@ -18,7 +15,6 @@ from tfspeedup.engine.session import Session
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
 
-BOOT = paths.PACKAGE / "probe" / "scripts" / "boot.py"
 EXIT_POLL_S = 0.05
 DYING_S = 10
 
@@ -26,23 +22,7 @@ DYING_S = 10
 class ScriptProbe(Probe):
     """A process that runs a script and exits, where a worker would serve requests."""
 
-    def spawn(self, python: Path, role: str, environment: dict[str, str]) -> None:
-        job = json.dumps({**self.address, "role": role})
-        with self._stdout.open("ab") as stdout, self._stderr.open("ab") as stderr:
-            child = subprocess.Popen(
-                [python, BOOT, job],
-                stdin=subprocess.PIPE,
-                stdout=stdout,
-                stderr=stderr,
-                env=environment,
-                start_new_session=True,
-            )
-
-        def reap() -> int:
-            child.communicate()
-            return child.returncode
-
-        self._adopt(child.pid, reap)
+    boot = paths.PACKAGE / "probe" / "scripts" / "boot.py"
 
     def await_exit(self, timeout: float) -> None:
         """Raises ProcessFault if it hangs, or takes too much memory or output."""

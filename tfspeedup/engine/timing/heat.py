@@ -1,17 +1,19 @@
-"""One case's arms in one round: started afresh one at a time, then taking turns in short blocks."""
+"""One case's arms in one round: started afresh, then taking turns in short blocks."""
 
 import contextlib
 import itertools
 import math
 import random
+import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from tfspeedup.engine.processes.overlapping import Steps, side_by_side
 from tfspeedup.engine.session import Settings
 from tfspeedup.engine.timing.stopwatch import BLOCK_S, Stopwatch
-from tfspeedup.engine.worker import Worker, WorkerError
+from tfspeedup.engine.worker import WorkerError
 
 GPU_BLOCK_S = 0.05  # long beside the synchronisation that ends each block
 TURNS = 20
@@ -21,36 +23,57 @@ MAX_TURNS = 120
 WANTED_ERROR = 0.015
 # Slow arms get fewer turns, so that each takes about this long.
 SLOW_ARM_S = 0.25
+# A call this long outlasts the machine's brief swings, so one order and its reverse will do.
+LONG_CALL_S = 0.5
 
 
 class Heat:
     """Arms of one case that are alive together. A failure costs only the arm that failed."""
 
-    def __init__(self, workers: list[Worker], round_number: int, number: int) -> None:
-        self._watches = [Stopwatch(worker) for worker in workers]
+    def __init__(self, watches: list[Stopwatch], round_number: int, number: int) -> None:
+        self._watches = watches
         self._round = round_number
         self._number = number
         self._taken = 0
         self._spent_s = 0.0
         self.turns = 0
-        self.bytes_needed = sum(worker.arm.private_bytes for worker in workers)
+        self.bytes_needed = sum(watch.worker.arm.private_bytes for watch in watches)
 
     def start(self, on_gpu: bool) -> Iterator[None]:
-        """Pauses after each mode, when other heats may take turns."""
-        for group in self._order(self._round, seed=self._round // 2):
-            for watch in group:
-                with _alone_on_failure(watch):
-                    watch.start()
+        """Pauses whenever no worker is busy, so that other heats may take turns."""
+        crowd = max((watch.worker.crowd for watch in self._watches), default=1)
+        if crowd > 1:
+            _each(self._watches, _preparing, crowd)
             yield
+        for group in self._order(self._watches, self._round, seed=self._round // 2):
+            for watch in (watch for watch in group if watch.times_cold):
+                if crowd == 1:
+                    _each([watch], _preparing)
+                _each([watch], Stopwatch.starting)
+                if not watch.times_steady:
+                    self._file(watch)
+                    watch.worker.close()
+            yield
+        self._size_turns(GPU_BLOCK_S if on_gpu else BLOCK_S)
+        self._began = time.monotonic()
+
+    def _size_turns(self, block_s: float) -> None:
+        for watch in self._alive():
+            with _alone_on_failure(watch):
+                watch.estimate_call()
         alive = self._alive()
         self._extendable = bool(alive) and not any(watch.endless for watch in alive)
-        self.turns = MIN_TURNS
+        self.turns = MIN_TURNS if alive else 0
         if self._extendable:
             slowest = max(watch.call_s * watch.fewest_calls for watch in alive)
-            self.turns = min(TURNS, max(MIN_TURNS, 2 * round(SLOW_ARM_S / slowest / 2)))
-        for watch in alive:
-            watch.size_blocks((GPU_BLOCK_S if on_gpu else BLOCK_S) * TURNS / self.turns, self.turns)
-        self._began = time.monotonic()
+            fewest = 2 if slowest > LONG_CALL_S else MIN_TURNS
+            self.turns = min(TURNS, max(fewest, 2 * round(SLOW_ARM_S / slowest / 2)))
+        for group in self._order(alive, 0, seed=0):
+            # A mode's blocks are alike in every environment, unless its speed is not.
+            typical = statistics.median(watch.call_s for watch in group)
+            for watch in group:
+                call_s = typical if typical / 2 <= watch.call_s <= typical * 2 else watch.call_s
+                watch.size_blocks(call_s, block_s * TURNS / self.turns, self.turns)
 
     def wants_turn(self, settings: Settings) -> bool:
         if self._taken < self.turns or self._taken % 2:  # each order is followed by its reverse
@@ -68,8 +91,8 @@ class Heat:
 
     def take_turn(self) -> None:
         began = time.monotonic()
-        order = self._order(self._taken, seed=self._round * MAX_TURNS + self._taken // 2)
-        for watch in itertools.chain.from_iterable(order):
+        seed = self._round * MAX_TURNS + self._taken // 2
+        for watch in itertools.chain.from_iterable(self._order(self._alive(), self._taken, seed)):
             with _alone_on_failure(watch):
                 watch.take_turn()
         self._taken += 1
@@ -77,8 +100,12 @@ class Heat:
 
     def collect(self) -> None:
         for watch in self._alive():
+            self._file(watch)
+
+    def _file(self, watch: Stopwatch) -> None:
+        if watch.worker.arm.is_timed:
             with _alone_on_failure(watch):
-                watch.worker.arm.samples.append(watch.sample(self._round, self._number))
+                watch.file_sample(self._round, self._number)
 
     def close(self) -> None:
         for watch in self._watches:
@@ -87,16 +114,35 @@ class Heat:
             watch.worker.close()
 
     def _alive(self) -> list[Stopwatch]:
-        return [watch for watch in self._watches if watch.worker.arm.is_timed]
+        """Those that take turns."""
+        return [w for w in self._watches if w.times_steady and w.worker.arm.is_timed]
 
-    def _order(self, turn: int, seed: int) -> list[list[Stopwatch]]:
+    @staticmethod
+    def _order(watches: list[Stopwatch], turn: int, seed: int) -> list[list[Stopwatch]]:
         """A shuffled order, then its reverse. A mode's arms in each environment are neighbours."""
         groups: dict[tuple[str | None, str], list[Stopwatch]] = {}
-        for watch in self._alive():
+        for watch in watches:
             arm = watch.worker.arm
             groups.setdefault((arm.form, arm.mode), []).append(watch)
         order = random.Random(seed).sample(list(groups.values()), len(groups))
         return [group[::-1] for group in order[::-1]] if turn % 2 else order
+
+
+def _preparing(watch: Stopwatch) -> Steps[None]:
+    """All that is not timed, up to its first timing."""
+    yield from watch.worker.loading()
+    if not watch.times_cold:
+        yield from watch.starting()
+
+
+def _each(
+    watches: Iterable[Stopwatch], work: Callable[[Stopwatch], Steps[None]], crowd: int = 1
+) -> None:
+    def guarded(watch: Stopwatch) -> Steps[None]:
+        with _alone_on_failure(watch):
+            yield from work(watch)
+
+    side_by_side([guarded(watch) for watch in watches if watch.worker.arm.is_timed], crowd)
 
 
 @contextlib.contextmanager

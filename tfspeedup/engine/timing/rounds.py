@@ -10,20 +10,21 @@ from collections.abc import Callable, Mapping, Sequence
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.session import LAUNCHER_BYTES, Session, in_groups
 from tfspeedup.engine.timing.heat import Heat
+from tfspeedup.engine.timing.stopwatch import Entry, Stopwatch
 from tfspeedup.engine.worker import Worker
-from tfspeedup.records import Arm
+from tfspeedup.environments.environment import Environment
 
 # A heat takes its fewest turns in this many instalments.
 INSTALMENTS = 3
 
 
 def run_round(
-    work: Mapping[Measurement, Sequence[Arm]], on_measured: Callable[[Measurement], None]
+    work: Mapping[Measurement, Sequence[Entry]], on_measured: Callable[[Measurement], None]
 ) -> None:
     """Add one sample to each of these arms, which share a session."""
     session = next(iter(work)).session
     environments = list(dict.fromkeys(e for measurement in work for e in measurement.environments))
-    largest = max(sum(arm.private_bytes for arm in arms) for arms in work.values())
+    largest = max(sum(entry.arm.private_bytes for entry in entries) for entries in work.values())
     room = session.memory_budget // (largest // len(environments) + LAUNCHER_BYTES // 2)
     groups = in_groups(environments, max(2, min(room, session.max_launchers)))
 
@@ -32,18 +33,29 @@ def run_round(
         on_measured(measurement)
 
     for number, group in enumerate(groups):
-        heats = {
-            m: [a for e in group for a in arms if a.is_timed and m.environment_of(a) == e]
-            for m, arms in work.items()
-        }
+        heats = {m: _timed_in(group, m, entries) for m, entries in work.items()}
         session.launchers(
-            [session.adapted(m.subject, m.environment_of(a)) for m in heats for a in heats[m]]
+            [session.adapted(m.subject, m.environment_of(e.arm)) for m in heats for e in heats[m]]
         )
         with _LiveHeats(session, finish if group is groups[-1] else None) as live:
-            for measurement, arms in heats.items():
-                workers = [Worker(measurement, arm) for arm in arms]
-                live.add(measurement, Heat(workers, measurement.record.rounds, number))
+            for measurement, entries in heats.items():
+                watches = [
+                    Stopwatch(Worker(measurement, entry.arm, lane), entry)
+                    for lane, entry in enumerate(entries)
+                ]
+                live.add(measurement, Heat(watches, measurement.record.rounds, number))
             live.drain()
+
+
+def _timed_in(
+    group: Sequence[Environment], measurement: Measurement, entries: Sequence[Entry]
+) -> list[Entry]:
+    return [
+        entry
+        for environment in group
+        for entry in entries
+        if entry.arm.is_timed and measurement.environment_of(entry.arm) == environment
+    ]
 
 
 class _LiveHeats:

@@ -1,18 +1,26 @@
-"""The one loop that runs rounds. A command steers it by saying which arms still want samples."""
+"""The one loop that runs rounds. A command steers it by saying which cells still want samples."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.timing.rounds import run_round
+from tfspeedup.engine.timing.stopwatch import Entry
 from tfspeedup.records import Arm, Record
 
-Wanted = Callable[[Record], Sequence[Arm]]
+Cells = Iterable[tuple[Arm, str]]
+"""Arms, each with a metric."""
+Wanted = Callable[[Record], Cells]
+
+
+def all_cells(arms: Iterable[Arm]) -> Cells:
+    """One cold cost stands for all, since one start gives them all."""
+    return list(itertools.product(arms, ("steady_s", "first_call_s")))
 
 
 def until_round(rounds: int) -> Wanted:
-    return lambda record: record.arms if record.rounds < rounds else []
+    return lambda record: all_cells(record.arms if record.rounds < rounds else [])
 
 
 def time_rounds(
@@ -28,13 +36,23 @@ def time_rounds(
         on_measured(measurement)
         progress.advance(len(work[measurement]))
 
-    for count in itertools.count(1):
-        work = {m: arms for m in measurements if (arms := wanted(m.record))}
+    while True:
+        work = {m: entries for m in measurements if (entries := _entries(wanted(m.record)))}
         if not work:
             return
+        session = measurements[0].session
+        if session.rounds_on_parents >= session.settings.rounds_per_parent:
+            session.renew_launchers()
         progress.expect(sum(map(len, work.values())))
         progress.begin(f"{activity}, round {min(m.record.rounds for m in work) + 1}")
         run_round(work, finished)
-        session = measurements[0].session
-        if count % session.settings.rounds_per_parent == 0:
-            session.close_launchers()
+        session.rounds_on_parents += 1
+
+
+def _entries(cells: Cells) -> list[Entry]:
+    entries: dict[int, Entry] = {}
+    for arm, metric in cells:
+        entry = entries.setdefault(id(arm), Entry(arm, cold=False, steady=False))
+        entry.steady |= metric == "steady_s"
+        entry.cold |= metric != "steady_s"
+    return list(entries.values())

@@ -1,21 +1,39 @@
-"""Times one worker through one round: its cold start, then a block on each turn."""
+"""Times one worker through one round: its cold start, a block on each turn, or both."""
 
 import math
+from dataclasses import dataclass
 
+from tfspeedup.engine.processes.overlapping import Steps
 from tfspeedup.engine.worker import Worker
 from tfspeedup.probe.process.channel import Message
-from tfspeedup.records import FIRST_PASS_CALLS, Sample
+from tfspeedup.records import FIRST_PASS_CALLS, Arm, ColdSample, Sample, SteadySample
 
 # Blocks are short beside the time for which a shared machine keeps one speed.
-BLOCK_S = 0.005
-WARM_UP_S = 0.002
-# A call that lasts longer than this refills the caches by itself.
-SELF_WARMING_S = 0.02
+BLOCK_S = 0.003
+# After a pause, a graph takes about 8 calls to regain its speed, since each may wake another of
+# TensorFlow's threads. A shorter warm-up slows some processes more than others.
+WARM_UP_CALLS = 8
+SHORTEST_WARM_UP_S = 0.001
+LONGEST_WARM_UP_S = 0.008
+# Beside a call that lasts longer than this, refilling the caches takes no time.
+SELF_WARMING_S = 0.1
+
+
+@dataclass
+class Entry:
+    """An arm in a round, and what is wanted of it."""
+
+    arm: Arm
+    cold: bool = True
+    steady: bool = True
 
 
 class Stopwatch:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, entry: Entry) -> None:
         self.worker = worker
+        # Where a start must be made alone in any case, timing it is free.
+        self.times_cold = entry.cold or worker.crowd == 1
+        self.times_steady = entry.steady
         self.call_s = 0.0
         self.blocks: list[float] = []
         self._cold: Message = {}
@@ -31,45 +49,60 @@ class Stopwatch:
         """Calls that differ in cost are timed in whole passes."""
         return 1 if self._cold["alike"] else self._cold["inputs"]
 
-    def start(self) -> None:
-        worker, arm = self.worker, self.worker.arm
-        worker.load()
-        self._cold = worker.ask("start", first_pass=FIRST_PASS_CALLS, leave_out=arm.left_out)
+    def starting(self) -> Steps[None]:
+        """Its worker has loaded. If it `times_cold`, nothing else may run meanwhile."""
+        arm = self.worker.arm
+        self._cold = yield from self.worker.asking(
+            "start", first_pass=FIRST_PASS_CALLS, leave_out=arm.left_out, alone=self.times_cold
+        )
         arm.endless = self.endless
         arm.first_pass_calls = FIRST_PASS_CALLS if self.endless else self._cold["inputs"]
-        calls = self.fewest_calls
-        while not self.endless:
-            self.call_s = worker.ask("block", warm_up=0, calls=calls)["seconds"]
-            if self.call_s * calls >= BLOCK_S / 2:
-                break
-            calls *= 4
 
-    def size_blocks(self, block_s: float, turns: int) -> None:
+    def estimate_call(self) -> None:
+        counts = self.worker.arm.counts
+        was_warm = counts and not counts.late_builds
+        self.call_s = self._cold.get("first_pass_s", 0.0) if was_warm else 0.0
+        calls = self.fewest_calls
+        while not self.endless and self.call_s < SELF_WARMING_S:
+            self.call_s = self.worker.ask("block", warm_up=0, calls=calls)["seconds"]
+            if calls >= WARM_UP_CALLS and self.call_s * calls >= BLOCK_S / 2:
+                break
+            if self.call_s * calls >= LONGEST_WARM_UP_S:
+                break
+            calls *= WARM_UP_CALLS
+
+    def size_blocks(self, call_s: float, block_s: float, turns: int) -> None:
         if self.endless:
             share = self._cold["calls_left"] // turns
             self._warm_up = share * 3 // 7
             self._calls = share - self._warm_up
-        else:
-            is_brief = self.call_s < SELF_WARMING_S
-            self._warm_up = math.ceil(WARM_UP_S / self.call_s) if is_brief else 0
-            passes = round(block_s / self.call_s / self.fewest_calls)
-            self._calls = self.fewest_calls * max(1, passes)
+            return
+        fewest, most = (math.ceil(s / call_s) for s in (SHORTEST_WARM_UP_S, LONGEST_WARM_UP_S))
+        self._warm_up = max(fewest, min(WARM_UP_CALLS, most)) if call_s < SELF_WARMING_S else 0
+        self._calls = self.fewest_calls * max(1, round(block_s / call_s / self.fewest_calls))
 
     def take_turn(self) -> None:
         reply = self.worker.ask("block", warm_up=self._warm_up, calls=self._calls)
         self.blocks.append(reply["seconds"])
 
-    def sample(self, round_number: int, heat: int) -> Sample:
+    def file_sample(self, round_number: int, heat: int) -> None:
+        arm = self.worker.arm
         names = ("first_call_s", "trace_s", "autograph_s", "first_pass_s")
         cold: Message = {name: _rounded(self._cold[name]) for name in names if name in self._cold}
-        return Sample(
-            round=round_number,
-            heat=heat,
-            blocks=[_rounded(seconds) for seconds in self.blocks],
-            calls_per_block=self._calls,
-            **cold,
+        if not self.times_steady:
+            arm.cold_samples.append(ColdSample(round=round_number, **cold))
+            return
+        steady: Message = {
+            "round": round_number,
+            "heat": heat,
+            "blocks": [_rounded(seconds) for seconds in self.blocks],
+            "calls_per_block": self._calls,
             **self.worker.ask("finish", must_be_finite=self.worker.subject.is_built_in),
-        )
+        }
+        if self.times_cold:
+            arm.samples.append(Sample(**cold, **steady))
+        else:
+            arm.steady_samples.append(SteadySample(**steady))
 
 
 def _rounded(seconds: float) -> float:

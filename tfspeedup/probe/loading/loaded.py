@@ -35,7 +35,7 @@ class LoadedSubject:
         os.environ["TFSPEEDUP_SCRATCH"] = job["scratch"]
         if job["cluster"]:
             os.environ["TF_CONFIG"] = json.dumps(job["cluster"])
-        threads.prepare_pools(job["layout"])
+        threads.prepare_pools(threads.in_lane(job["layout"], job["lane"]))
         self.device = Device(job["device"], job["replicas"])
         self.counters = TraceCounters()
         seeds.seed_everything()

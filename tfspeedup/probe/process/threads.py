@@ -16,6 +16,14 @@ from tfspeedup.probe.process.channel import Message
 FEWEST_OP_THREADS = 2
 
 
+def in_lane(layout: Message, lane: int) -> Message:
+    """As many cores for each role, but other ones, so that workers side by side use them all."""
+    cores = sorted({*layout["caller_cores"], *layout["pool_cores"]})
+    moved = {core: cores[(place + lane) % len(cores)] for place, core in enumerate(cores)}
+    roles = ("caller_cores", "pool_cores")
+    return {**layout, **{role: [moved[core] for core in layout[role]] for role in roles}}
+
+
 def prepare_pools(layout: Message) -> None:
     """Call before the runtime starts, since its threads inherit this thread's cores."""
     cores = layout["pool_cores"]

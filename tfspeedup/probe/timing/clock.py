@@ -22,7 +22,7 @@ class Clock:
         self._subject = subject
         self._last_result: Any = None
 
-    def start(self, first_pass: int, leave_out: list[int]) -> Message:
+    def start(self, first_pass: int, leave_out: list[int], alone: bool) -> Message:
         """Time the first call, then the rest of the first pass, which also warms the arm up."""
         subject = self._subject
         prepared = subject.prepare()
@@ -33,7 +33,7 @@ class Clock:
         if not endless:
             next(self._upcoming)
         seeds.release_tensorflow_seed()
-        threads.pin(subject.job["layout"])
+        threads.pin(threads.in_lane(subject.job["layout"], 0 if alone else subject.job["lane"]))
         # So that garbage from the build is not collected on the first call's clock.
         gc.collect()
         gc.freeze()

@@ -1,0 +1,73 @@
+"""Which cells of a `run` want another round, once all have had the rounds of a full run."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from tfspeedup.records import FULL_ROUNDS, Arm, Record
+from tfspeedup.stats.answers import answer_for
+from tfspeedup.stats.changes import arm_pairs, metrics_of
+from tfspeedup.stats.estimates import from_logs, log_ratios, p_value
+from tfspeedup.stats.selection import release_order
+
+WANTED_HALF_WIDTH = 0.04
+MOST_ROUNDS = 14
+# Stopping at the first narrow interval would keep those that are narrow by luck. Two more rounds
+# restore their coverage (Simons, "On the cost of not knowing the variance", 1968).
+ROUNDS_PAST_PRECISE = 2
+# Past this cost of one round of one arm, more rounds are for --rounds to ask for.
+DEAR_ROUND_S = 2.0
+
+# A change between releases is tested after these rounds only, which share its chance of an alarm.
+STEP_LOOKS = (FULL_ROUNDS, 2 * FULL_ROUNDS, 3 * FULL_ROUNDS)
+LARGE_STEADY_STEP = 0.10
+LARGE_COLD_STEP = 0.30
+# Enough to stand among some hundreds of steps, which the site tests together.
+DECIDED_P = 1e-5
+
+Cells = Iterator[tuple[Arm, str]]
+
+
+def undecided_cells(record: Record) -> Cells:
+    """Of one TensorFlow, the speedups that are imprecise. Of several, the large unsure changes."""
+    return _open_steps(record) if len(record.installs) > 1 else _imprecise_speedups(record)
+
+
+def wants_precision(logs: Sequence[float]) -> bool:
+    counts = range(FULL_ROUNDS - ROUNDS_PAST_PRECISE, len(logs) - ROUNDS_PAST_PRECISE + 1)
+    intervals = filter(None, (from_logs(logs[:count]) for count in counts))
+    return all(interval.half_width > WANTED_HALF_WIDTH for interval in intervals)
+
+
+def wants_decision(logs: Sequence[float], large: float) -> bool:
+    seen = logs[: max((look for look in STEP_LOOKS if look <= len(logs)), default=0)]
+    is_large = bool(seen) and abs(math.fsum(seen) / len(seen)) > math.log1p(large)
+    return is_large and p_value(seen) > DECIDED_P and len(logs) < STEP_LOOKS[-1]
+
+
+def _imprecise_speedups(record: Record) -> Cells:
+    if not record.installs or record.rounds >= MOST_ROUNDS:
+        return
+    answer = answer_for(record, record.installs[0].label)
+    for row in answer.rows:
+        if answer.baseline and row.speedup and _is_cheap(row.arm, answer.baseline.arm):
+            logs = list(log_ratios(answer.baseline.arm, row.arm, "steady_s").values())
+            if len(logs) == record.rounds and wants_precision(logs):
+                yield from ((arm, "steady_s") for arm in (row.arm, answer.baseline.arm))
+
+
+def _open_steps(record: Record) -> Cells:
+    installs = sorted(record.installs, key=lambda install: release_order(install.release))
+    for before, after in itertools.pairwise(installs):
+        for old, new in arm_pairs(record, before.label, after.label):
+            is_timed = old.status == new.status == "ok" and _is_cheap(old, new)
+            for metric in metrics_of(new.mode) if is_timed else ():
+                logs = list(log_ratios(new, old, metric).values())
+                large = LARGE_STEADY_STEP if metric == "steady_s" else LARGE_COLD_STEP
+                if len(logs) == record.rounds and wants_decision(logs, large):
+                    yield from ((old, metric), (new, metric))
+
+
+def _is_cheap(*arms: Arm) -> bool:
+    firsts = [sample for arm in arms for sample in arm.samples[:1]]
+    return all(s.first_call_s + sum(s.blocks) * s.calls_per_block < DEAR_ROUND_S for s in firsts)
