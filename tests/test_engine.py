@@ -102,7 +102,7 @@ def test_a_lost_worker_ends_its_whole_arm(session, environment):
     measurement = Measurement.new(session, subject, [environment], "", "run")
     worker = Worker(measurement, measurement.add_arm(environment, None, "graph"))
     worker.load()
-    worker.ask("start", first_pass=2, leave_out=[])
+    worker.ask("start", first_pass=2, leave_out=[], alone=True)
     probes = list(worker.probes)
     probes[1].kill()
     with pytest.raises(WorkerError):

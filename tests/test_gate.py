@@ -8,9 +8,10 @@ import pytest
 from support import cli, store, synthetic_record
 
 from tfspeedup.commands.compare import Rules, screen_and_confirm
+from tfspeedup.engine.timing.scheduler import entries_for
 from tfspeedup.records import Gate, Sample
 from tfspeedup.stats.changes import compare_records
-from tfspeedup.stats.verdicts import Cell
+from tfspeedup.stats.verdicts import LEAST_STEADY_CHANGE, Cell
 
 GATE = Gate(steady_threshold=0.03, cold_threshold=0.15)
 
@@ -18,22 +19,23 @@ GATE = Gate(steady_threshold=0.03, cold_threshold=0.15)
 class SimulatedMachine:
     """Drift of up to 2x, a bias per process that is sometimes large, and interrupted blocks."""
 
-    def __init__(self, seed, graph_cost, bias):
+    def __init__(self, seed, graph_cost, bias, gate):
         self.rng, self.graph_cost, self.bias = random.Random(seed), graph_cost, bias
         self.records = [
-            synthetic_record(releases=("old", "new"), rounds=0, gate=GATE.model_copy())
+            synthetic_record(releases=("old", "new"), rounds=0, gate=gate.model_copy())
             for _ in range(4)
         ]
 
     def time_while(self, wanted, activity):
-        while work := [(record, arms) for record in self.records if (arms := wanted(record))]:
-            for record, arms in work:
-                self.round(record, arms)
+        while work := [(record, cells) for record in self.records if (cells := wanted(record))]:
+            for record, cells in work:
+                self.round(record, entries_for(cells))
 
-    def round(self, record, arms):
+    def round(self, record, entries):
         rng = self.rng
         drift = [rng.uniform(1, 2) for _ in range(10)]
-        for arm in arms:
+        for entry in entries:
+            arm = entry.arm
             level = rng.lognormvariate(0, self.bias * (3 if rng.random() < 0.05 else 1))
             level *= self.graph_cost if arm.install == "new" and arm.mode != "eager" else 1
             cold = rng.lognormvariate(0, 0.09)
@@ -43,13 +45,15 @@ class SimulatedMachine:
                 trace_s=cold / 2,
                 blocks=[level * speed * (5 if rng.random() < 0.03 else 1) for speed in drift],
             )
-            arm.samples.append(sample)
+            one_sided = arm.cold_samples if entry.cold else arm.steady_samples
+            (arm.samples if entry.cold and entry.steady else one_sided).append(sample)
         record.rounds += 1
 
 
-def simulate(seed, graph_cost=1.0, bias=0.012, rules=Rules()):  # noqa: B008 - it is frozen
-    machine = SimulatedMachine(seed, graph_cost, bias)
-    screen_and_confirm(machine.records, rules, machine.time_while, lambda: None)
+def simulate(seed, graph_cost=1.0, bias=0.012, least_change=LEAST_STEADY_CHANGE):
+    gate = GATE.model_copy(update={"least_steady_change": least_change})
+    machine = SimulatedMachine(seed, graph_cost, bias, gate)
+    screen_and_confirm(machine.records, Rules(), machine.time_while, lambda: None)
     return compare_records(machine.records).changes
 
 
@@ -74,6 +78,24 @@ def test_a_slowdown_is_found_where_it_is(cost, power):
     assert steady_share(runs, "slower", eager=False) >= power
     assert steady_share(runs, "slower", eager=True) == 0
     assert steady_share(runs, "same", eager=False) == 0
+
+
+def test_a_slowdown_of_the_default_threshold_is_found_but_one_that_is_set_must_be_passed():
+    def caught(cost, least_change):
+        runs = [simulate(seed, cost, 0.008, least_change) for seed in range(20)]
+        return steady_share(runs, "slower", eager=False)
+
+    assert caught(1.03, LEAST_STEADY_CHANGE) >= 0.8
+    assert caught(1.022, None) <= 0.05
+    assert caught(1.01, LEAST_STEADY_CHANGE) <= 0.02
+
+
+def test_later_rounds_sample_only_the_costs_that_are_undecided():
+    machine = SimulatedMachine(0, 1.0, 0.06, GATE)
+    screen_and_confirm(machine.records, Rules(), machine.time_while, lambda: None)
+    arms = [arm for record in machine.records for arm in record.arms]
+    assert sum(len(arm.steady_samples) for arm in arms) > 5 * len(arms)
+    assert sum(len(arm.samples_of("first_call_s")) for arm in arms) < 6 * len(arms)
 
 
 def confirmed_verdict(draw, alpha):

@@ -2,8 +2,11 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from tfspeedup.engine.session import Settings
 from tfspeedup.engine.timing.heat import MAX_TURNS, TURNS, Heat
+from tfspeedup.engine.timing.stopwatch import Entry, Stopwatch
 from tfspeedup.engine.worker import WorkerError
 from tfspeedup.observations import Failure
 from tfspeedup.records import Arm
@@ -14,29 +17,94 @@ COLD = {"first_call_s": 1, "trace_s": 0, "autograph_s": 0, "calls_left": None, "
 class NotingWorker:
     subject = SimpleNamespace(is_built_in=True)
 
-    def __init__(self, install, mode, log, seconds):
+    def __init__(self, install, mode, log, seconds, crowd):
         self.arm, self.log, self.seconds = Arm(install=install, mode=mode), log, seconds
+        self.crowd, self.blocks = crowd, []
 
-    load = close = kill = lambda self: None
+    close = kill = lambda self: None
+
+    def loading(self):
+        return self.asking("load")
+
+    def asking(self, request, **arguments):
+        self.log.append(("sent", request))
+        yield
+        self.log.append(("done", request))
+        return COLD | {"alike": True}
 
     def ask(self, request, **arguments):
         if request == "block":
             self.log.append((self.arm.mode, self.arm.install))
+            self.blocks.append(arguments)
             return {"seconds": self.seconds(self.arm, len(self.log))}
-        return COLD | {"alike": True} if request == "start" else {}
+        return {}
 
 
-def run_heat(seconds=lambda arm, count: 1e-3):
+def started_heat(seconds=lambda arm, count: 1e-3, crowd=3, **wanted):
     log = []
     modes = ("eager", "graph", "xla")
-    workers = [NotingWorker(side, mode, log, seconds) for side in "ab" for mode in modes]
-    heat = Heat(workers, 0, 0)
+    workers = [NotingWorker(side, mode, log, seconds, crowd) for side in "ab" for mode in modes]
+    heat = Heat([Stopwatch(worker, Entry(worker.arm, **wanted)) for worker in workers], 0, 0)
     list(heat.start(on_gpu=False))
-    log.clear()
+    return heat, workers, log
+
+
+def finish(heat):
     while heat.wants_turn(Settings(span_s=0, turns_budget_s=1000)):
         heat.take_turn()
     heat.collect()
+
+
+def run_heat(seconds=lambda arm, count: 1e-3):
+    heat, workers, log = started_heat(seconds)
+    log.clear()
+    finish(heat)
     return [worker.arm for worker in workers], [log[i : i + 6] for i in range(0, len(log), 6)]
+
+
+def most_at_once(log, request):
+    """How many workers were busy while one of them served this request."""
+    busy, most = [], 0
+    for event, name in log:
+        if event == "sent":
+            busy.append(name)
+        elif event == "done":
+            busy.remove(name)
+        most = max(most, len(busy) * (request in busy))
+    return most
+
+
+@pytest.mark.parametrize(
+    ("crowd", "wanted", "loading", "starting", "kept"),
+    [
+        (3, {}, 3, 1, "samples"),
+        (3, {"cold": False}, 3, 3, "steady_samples"),
+        (3, {"steady": False}, 3, 1, "cold_samples"),
+        (1, {"cold": False}, 1, 1, "samples"),
+    ],
+)
+def test_a_start_is_a_sample_only_if_it_ran_alone(crowd, wanted, loading, starting, kept):
+    heat, workers, log = started_heat(crowd=crowd, **wanted)
+    finish(heat)
+    assert (most_at_once(log, "load"), most_at_once(log, "start")) == (loading, starting)
+    for worker in workers:
+        kinds = ("samples", "steady_samples", "cold_samples")
+        assert {kind: 1 for kind in kinds if getattr(worker.arm, kind)} == {kept: 1}
+        assert bool(worker.blocks) == (kept != "cold_samples")
+
+
+@pytest.mark.parametrize(("call_s", "warm_up"), [(1e-5, 100), (5e-4, 8), (3e-3, 3), (0.2, 0)])
+def test_a_block_begins_with_enough_warm_calls(call_s, warm_up):
+    heat, workers, _ = started_heat(lambda arm, count: call_s)
+    finish(heat)
+    assert workers[0].blocks[-1]["warm_up"] == warm_up
+
+
+@pytest.mark.parametrize(("factor", "alike"), [(1.6, True), (50, False)])
+def test_both_sides_get_the_same_blocks_unless_one_is_far_slower(factor, alike):
+    heat, workers, _ = started_heat(lambda arm, count: 1e-4 * (factor if arm.install == "b" else 1))
+    finish(heat)
+    assert (workers[0].blocks[-1] == workers[3].blocks[-1]) == alike
 
 
 def test_each_order_is_followed_by_its_reverse_and_a_modes_sides_are_neighbours():
@@ -54,7 +122,7 @@ def test_noise_buys_more_turns_up_to_a_limit():
 
 def test_an_arm_that_fails_midway_leaves_the_others_paired():
     def seconds(arm, count):
-        if (arm.install, arm.mode) == ("b", "xla") and count > 30:
+        if (arm.install, arm.mode) == ("b", "xla") and count > 60:
             raise WorkerError(Failure(kind="crashes", reason="gone"))
         return 1e-3
 

@@ -18,6 +18,7 @@ from tfspeedup.engine.timing.stopwatch import Entry, Stopwatch
 from tfspeedup.engine.worker import Worker
 from tfspeedup.stats.estimates import Estimate, from_logs
 from tfspeedup.subjects.selection import select_subjects
+from validation.released import checkout_of
 from validation.steps import HERE, RELEASE, Target, once, tensorflow, tfspeedup
 
 TIMEIT_CASES = ("tuple_maximum", "forward_jvp")
@@ -25,6 +26,7 @@ TIMEIT_ROUNDS = 8
 TIMEIT_TURNS = 40
 FIVE_CASES = ("tuple_maximum", "bool_flag", "one_device_step", "forward_jvp", "mlp_inference")
 REPEATS = 10
+RELEASED_AFTER = (1, 4, 7)
 
 
 def _timeit_round(number: int) -> dict[str, float]:
@@ -76,23 +78,60 @@ def against_timeit() -> Iterator[Target]:
         yield Target(f"{arm} within 5% of timeit", found, abs(ratio.value - 1) <= 0.05)
 
 
-def default_run(number: int) -> dict:
-    return once(f"intervals-{number}", lambda: tfspeedup("run", *FIVE_CASES, "--tf", RELEASE))
+def default_run(number: int, released: bool = False) -> dict:
+    arguments = ("run", *FIVE_CASES, "--tf", RELEASE)
+    step = f"intervals-{number}{'-released' * released}"
+    return once(step, lambda: tfspeedup(*arguments, checkout=checkout_of(released)))
+
+
+def _runs_in_turns() -> tuple[list[dict], list[dict]]:
+    """Today's, and between them fewer of the released commit's."""
+    today, released = [], []
+    for number in range(REPEATS):
+        today.append(default_run(number))
+        if number in RELEASED_AFTER:
+            released.append(default_run(number, released=True))
+    return today, released
+
+
+def _speedups(runs: list[dict]) -> list[list[Estimate]]:
+    """For each mode of each case, those of all the runs."""
+    found = defaultdict(list)
+    for case in (case for run in runs for case in run["cases"]):
+        for mode, result in case["modes"].items():
+            if "speedup" in result:
+                found[case["workload"], mode].append(Estimate(**result["speedup"]))
+    return list(found.values())
+
+
+def _holding(runs: list[dict]) -> list[bool]:
+    return [
+        not estimate.excludes(statistics.geometric_mean(other.value for other in repeats))
+        for repeats in _speedups(runs)
+        for estimate in repeats
+    ]
+
+
+def _half_widths(runs: list[dict]) -> list[float]:
+    return [estimate.half_width for repeats in _speedups(runs) for estimate in repeats]
 
 
 def interval_coverage() -> Iterator[Target]:
-    speedups = defaultdict(list)
-    for number in range(REPEATS):
-        for case in default_run(number)["cases"]:
-            for mode, result in case["modes"].items():
-                if "speedup" in result:
-                    speedups[case["workload"], mode].append(Estimate(**result["speedup"]))
-    holds = [
-        not estimate.excludes(statistics.geometric_mean(other.value for other in repeats))
-        for repeats in speedups.values()
-        for estimate in repeats
-    ]
-    found = f"{sum(holds)} of {len(holds)}"
+    both = _runs_in_turns()
+    holds, before = map(_holding, both)
+    found = f"{sum(holds)} of {len(holds)}; released {sum(before)} of {len(before)}"
     yield Target("90% of intervals hold the pooled value", found, statistics.mean(holds) >= 0.9)
-    width = statistics.median(e.half_width for repeats in speedups.values() for e in repeats)
-    yield Target("median half-width at most 5%", f"{width:.1%}", width <= 0.05)
+    width, old = (statistics.median(_half_widths(runs)) for runs in both)
+    yield Target("median half-width at most 5%", f"{width:.1%}; released {old:.1%}", width <= 0.05)
+
+
+def precision_per_minute() -> Iterator[Target]:
+    mean = statistics.geometric_mean
+    (seconds, width), (old_seconds, old_width) = (
+        (mean(run["seconds"] for run in runs), mean(_half_widths(runs)))
+        for runs in _runs_in_turns()
+    )
+    ratio = seconds / old_seconds * (width / old_width) ** 2
+    found = f"{ratio:.2f}: {seconds:.0f} s and {width:.1%}"
+    found += f"; released {old_seconds:.0f} s and {old_width:.1%}"
+    yield Target("seconds times squared half-width at most half the released", found, ratio <= 0.5)

@@ -32,3 +32,13 @@ def quick_run() -> Iterator[Target]:
         took = timed(sys.executable, "-m", "tfspeedup", argument)[0]
         found = f"{took:.1f} s; the import takes {importing:.1f} s"
         yield Target(f"{argument} does not wait for TensorFlow", found, took < importing / 2)
+
+
+def quick_applications() -> Iterator[Target]:
+    arguments = ("run", "--quick", "applications", "--tf", RELEASE)
+    run = once("quick-applications", lambda: tfspeedup(*arguments))
+    minutes = run["seconds"] / 60
+    yield Target("a quick run of applications takes 20 minutes", f"{minutes:.1f}", minutes <= 20)
+    statuses = [mode["status"] for case in run["cases"] for mode in case["modes"].values()]
+    bad = sum(status in ("differs", "failed") for status in statuses)
+    yield Target("no mode differs or fails", f"{bad} of {len(statuses)}", not bad)

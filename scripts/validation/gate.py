@@ -1,11 +1,11 @@
 """Does `compare` keep quiet when nothing changed, and speak when something did?"""
 
 import contextlib
-import functools
 import statistics
 from collections.abc import Iterator
 
 from validation.disturbances import bursty_hog, slowed_python
+from validation.released import checkout_of
 from validation.steps import RELEASE, Target, once, tfspeedup
 
 # Each in eager, graph and XLA: 12 cells.
@@ -17,44 +17,73 @@ def _steady(run: dict) -> list[dict]:
     return [change for change in run["changes"] if change["metric"] == "steady_s"]
 
 
-def _identical_run(number: int) -> dict:
-    with bursty_hog(number) if number % 2 else contextlib.nullcontext():
-        return tfspeedup("compare", RELEASE, RELEASE, *GATE_CASES)
+def _identical_run(number: int, released: bool = False) -> dict:
+    def measure() -> dict:
+        with bursty_hog(number) if number % 2 else contextlib.nullcontext():
+            return tfspeedup(
+                "compare", RELEASE, RELEASE, *GATE_CASES, checkout=checkout_of(released)
+            )
+
+    return once(f"identical-{number}{'-released' * released}", measure)
 
 
-def identical_installs() -> Iterator[Target]:
-    runs = [
-        once(f"identical-{number}", functools.partial(_identical_run, number))
-        for number in range(IDENTICAL_RUNS)
-    ]
-    alarms = sum(
+def _alarms(runs: list[dict]) -> int:
+    return sum(
         bool(run["status_changes"])
         or any(change["verdict"] in ("slower", "faster") for change in run["changes"])
         for run in runs
     )
-    yield Target("no run reports a change", f"{alarms} of {len(runs)}", not alarms)
-    quiet = runs[::2]
-    same = [change["verdict"] == "same" for run in quiet for change in _steady(run)]
-    found = f"{sum(same)} of {len(same)}"
-    yield Target("80% of quiet cells reach `same`", found, statistics.mean(same) >= 0.8)
-    seconds = statistics.median(run["seconds"] for run in quiet)
-    yield Target("12 cells compare in 6 minutes", f"{seconds:.0f} s", seconds <= 360)
 
 
-def _injected_run(percent: int) -> dict:
-    return tfspeedup("compare", RELEASE, slowed_python(percent), *GATE_CASES)
+def _same(runs: list[dict]) -> list[bool]:
+    return [change["verdict"] == "same" for run in runs for change in _steady(run)]
+
+
+def identical_installs() -> Iterator[Target]:
+    runs = [_identical_run(number) for number in range(IDENTICAL_RUNS)]
+    old = [_identical_run(0, released=True)]
+    found = f"{_alarms(runs)} of {len(runs)}; released {_alarms(old)} of {len(old)}"
+    yield Target("no run reports a change", found, not _alarms(runs))
+    quiet, busy, before = map(_same, (runs[::2], runs[1::2], old))
+    found = "{}; beside the hog {}; released {}".format(
+        *(f"{sum(same)} of {len(same)}" for same in (quiet, busy, before))
+    )
+    yield Target("80% of quiet cells reach `same`", found, statistics.mean(quiet) >= 0.8)
+    seconds = statistics.median(run["seconds"] for run in runs[::2])
+    found = f"{seconds:.0f} s; released {old[0]['seconds']:.0f} s"
+    yield Target("12 cells compare in 6 minutes", found, seconds <= 360)
+
+
+def _injected_run(percent: int, released: bool = False) -> tuple[list[bool], int, float]:
+    """Whether each slowed cell is `slower`, how many eager ones are, and the seconds."""
+
+    def measure() -> dict:
+        slowed = slowed_python(percent)
+        return tfspeedup("compare", RELEASE, slowed, *GATE_CASES, checkout=checkout_of(released))
+
+    run = once(f"injected-{percent}{'-released' * released}", measure)
+    slower = [(cell["mode"] == "eager", cell["verdict"] == "slower") for cell in _steady(run)]
+    caught = [is_slower for is_eager, is_slower in slower if not is_eager]
+    return caught, slower.count((True, True)), run["seconds"]
+
+
+def _injected(percent: int, share: float, beside_released: bool = False) -> Target:
+    caught, wrong, seconds = _injected_run(percent)
+    found = f"{sum(caught)} of {len(caught)}, and {wrong} eager, in {seconds:.0f} s"
+    if beside_released:
+        before, _, seconds = _injected_run(percent, released=True)
+        found += f"; released {sum(before)} of {len(before)}, in {seconds:.0f} s"
+    goal = f"{percent}% added: {share:.0%} of those cells are `slower`, and no eager cell"
+    return Target(goal, found, statistics.mean(caught) >= share and not wrong)
+
+
+def smallest_slowdown() -> Iterator[Target]:
+    yield _injected(3, 0.8, beside_released=True)
 
 
 def injected_slowdowns() -> Iterator[Target]:
-    for percent, share in ((10, 1.0), (5, 0.8), (3, 0.8)):
-        cells = _steady(once(f"injected-{percent}", functools.partial(_injected_run, percent)))
-        caught = [cell["verdict"] == "slower" for cell in cells if cell["mode"] != "eager"]
-        wrong = sum(cell["verdict"] == "slower" for cell in cells if cell["mode"] == "eager")
-        yield Target(
-            f"{percent}% added: {share:.0%} of those cells are `slower`, and no eager cell",
-            f"{sum(caught)} of {len(caught)}, and {wrong} eager",
-            statistics.mean(caught) >= share and not wrong,
-        )
+    yield _injected(10, 1.0)
+    yield _injected(5, 0.8)
 
 
 def keras_upgrade() -> Iterator[Target]:

@@ -1,10 +1,10 @@
 """An ordinary program: one unpinned process, long loops, and none of the engine.
 
-Runs in the TensorFlow under test, and prints the graph's speedup for each named workload.
+Runs in the TensorFlow under test, and for each line that it reads, prints the graph's speedup
+of each named workload.
 """
 
 import json
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from collections.abc import Callable
 sys.path.append(sys.argv[1])
 from validation.plain_suite.bare import bare_pass
 
-LOOP_S = 0.15
-TURNS = 4
+LOOP_S = 0.12
 
 
 def seconds_per_pass(one_pass: Callable[[], None]) -> float:
+    one_pass()  # it has been waiting
     start, passes = time.perf_counter(), 0
     while (elapsed := time.perf_counter() - start) < LOOP_S:
         one_pass()
@@ -25,13 +25,10 @@ def seconds_per_pass(one_pass: Callable[[], None]) -> float:
     return elapsed / passes
 
 
-def speedup(name: str) -> float:
-    eager, graph = (bare_pass(name, mode)[0] for mode in ("eager", "graph"))
-    for warming_up in (eager, graph):
-        warming_up()
-    return statistics.geometric_mean(
-        seconds_per_pass(eager) / seconds_per_pass(graph) for _ in range(TURNS)
-    )
+def speedups() -> dict[str, float]:
+    return {name: seconds_per_pass(e) / seconds_per_pass(g) for name, (e, g) in passes.items()}
 
 
-print(json.dumps({name: speedup(name) for name in sys.argv[2:]}))
+passes = {name: [bare_pass(name, mode)[0] for mode in ("eager", "graph")] for name in sys.argv[2:]}
+for _ in sys.stdin:
+    print(json.dumps(speedups()), flush=True)

@@ -10,8 +10,10 @@ from validation.steps import LEDGER
 COMMIT = "f7edb63"
 
 
-def released_checkout() -> Path:
-    """`python -m tfspeedup` in this folder runs its code, with today's libraries."""
+def checkout_of(released: bool) -> Path:
+    """`python -m tfspeedup` in this folder runs that code, with today's libraries."""
+    if not released:
+        return paths.SUITE
     folder = LEDGER / "released"
     if not (folder / "workloads").exists():
         print(f"       unpacking {COMMIT}", file=sys.stderr)

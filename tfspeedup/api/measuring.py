@@ -14,7 +14,7 @@ from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import (
     DEFAULT_TIMEOUT_S,
     QUICK_TURNS_BUDGET_S,
-    TURNS_BUDGET_S,
+    RUN_TURNS_BUDGET_S,
     Settings,
     scratch_folder,
 )
@@ -68,7 +68,7 @@ def run(
     _require_rounds(rounds, 2)
     folder = require_writable(Path(results or paths.default_results()))
     stored = read_records(folder)  # the export needs them, so name a damaged one before measuring
-    budget = QUICK_TURNS_BUDGET_S if quick else TURNS_BUDGET_S
+    budget = QUICK_TURNS_BUDGET_S if quick else RUN_TURNS_BUDGET_S
     settings = Settings(device, pinned, fork, timeout_s, turns_budget_s=budget)
     subjects = Shard.parse(shard).of(select_subjects(listed(targets), quick, sweep, inputs))
     if not subjects:

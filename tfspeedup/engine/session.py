@@ -24,6 +24,8 @@ from tfspeedup.subjects.subject import Subject
 DEVICES = ("cpu", "gpu", "cpu:1")
 DEFAULT_TIMEOUT_S = 120.0
 TURNS_BUDGET_S = 0.4
+# A speedup drifts with the machine's load, which more rounds average out and more turns do not.
+RUN_TURNS_BUDGET_S = 0.25
 QUICK_TURNS_BUDGET_S = 0.15
 # An imported TensorFlow, with room for a few small arms.
 LAUNCHER_BYTES = 800_000_000

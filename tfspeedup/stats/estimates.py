@@ -9,6 +9,9 @@ import scipy  # loads its submodules on first use, which keeps `--help` quick
 
 from tfspeedup.records import Arm, ColdSample, SteadySample
 
+# At this level, an interval that was stopped for being narrow holds the truth in 95% of runs.
+STOPPED_CONFIDENCE = 0.975
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -78,10 +81,15 @@ def sample_value(sample: ColdSample | SteadySample, metric: str) -> float | None
     return getattr(sample, "first_pass_s" if metric == "as_called_s" else metric)
 
 
+def _confidence(metric: str, *arms: Arm) -> float:
+    was_stopped = metric == "steady_s" and any(arm.stopped_early for arm in arms)
+    return STOPPED_CONFIDENCE if was_stopped else 0.95
+
+
 def estimate(arm: Arm, metric: str) -> Estimate | None:
     """None where the metric does not apply, as tracing time in an arm that never traces."""
     values = [sample_value(sample, metric) for sample in arm.samples_of(metric)]
-    return from_logs([math.log(value) for value in values if value])
+    return from_logs([math.log(value) for value in values if value], _confidence(metric, arm))
 
 
 def log_ratios(numerator: Arm, denominator: Arm, metric: str) -> dict[int, float]:
@@ -107,4 +115,5 @@ def _shared_turns(ours: object, theirs: object) -> list[tuple[float, float]]:
 
 
 def ratio(numerator: Arm, denominator: Arm, metric: str = "steady_s") -> Estimate | None:
-    return from_logs(list(log_ratios(numerator, denominator, metric).values()))
+    logs = list(log_ratios(numerator, denominator, metric).values())
+    return from_logs(logs, _confidence(metric, numerator, denominator))

@@ -37,7 +37,7 @@ def time_rounds(
         progress.advance(len(work[measurement]))
 
     while True:
-        work = {m: entries for m in measurements if (entries := _entries(wanted(m.record)))}
+        work = {m: entries for m in measurements if (entries := entries_for(wanted(m.record)))}
         if not work:
             return
         session = measurements[0].session
@@ -49,7 +49,7 @@ def time_rounds(
         session.rounds_on_parents += 1
 
 
-def _entries(cells: Cells) -> list[Entry]:
+def entries_for(cells: Cells) -> list[Entry]:
     entries: dict[int, Entry] = {}
     for arm, metric in cells:
         entry = entries.setdefault(id(arm), Entry(arm, cold=False, steady=False))
