@@ -11,6 +11,7 @@ from rich.text import Text
 
 from tfspeedup.records import Arm, Record
 from tfspeedup.report import sweep_text
+from tfspeedup.report.provenance import span
 from tfspeedup.stats import units
 from tfspeedup.stats.answers import Answer, answer_for
 from tfspeedup.stats.summary import Summary
@@ -73,13 +74,16 @@ def print_workloads(console: Console, workloads: Iterable[Workload]) -> None:
     console.print(table)
 
 
-def describe_setup(record: Record) -> str:
+def describe_setup(*records: Record) -> str:
+    """Of one run."""
+    record = max(records, key=lambda record: record.layout.pinned)
+    rounds = span(sorted(each.rounds for each in records))
     installs = "; ".join(
         f"TensorFlow {i.versions['tensorflow']} (Keras {i.versions.get('keras', 'none')})"
         for i in record.installs
     )
     where = ", ".join(record.installs[0].gpus[:1]) or record.machine.cpu
-    return f"{installs} on {where}, {record.layout.describe()}, {record.rounds} rounds"
+    return f"{installs} on {where}, {record.layout.describe()}, {rounds} rounds"
 
 
 def arm_label(record: Record, arm: Arm) -> str:
@@ -119,7 +123,7 @@ def print_results(console: Console, records: Sequence[Record], legend: bool = Tr
                 table.add_row(printable(f"{star} {label}{marks}"), *map(cells.get, columns))
                 shown = row.steady, row.fair_speedup, row.first_call, row.trace
                 has_rough |= any(map(units.is_rough, shown))
-    say(console, describe_setup(max(records, key=lambda record: record.layout.pinned)), "bold")
+    say(console, describe_setup(*records), "bold")
     console.print(table)
     console.print()
     for note, mark in notes.items():

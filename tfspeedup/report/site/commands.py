@@ -12,9 +12,9 @@ def run(subject: Subject) -> str:
     record = subject.record
     words = ["tfspeedup", "run", *_target(subject), "--tf", _spec(subject.headline)]
     words += _options(subject, subject.headline, has_sizes=len(subject.sizes) > 1)
-    words += ["--rounds", str(record.rounds)] * (record.rounds != FULL_ROUNDS)
-    is_parallel = subject.workload and subject.workload.parallel
-    words += ["--unpinned"] * (not record.layout.pinned and not is_parallel)
+    rounds = min((len(arm.samples) for arm in record.arms if arm.samples), default=FULL_ROUNDS)
+    words += ["--rounds", str(rounds)] * (rounds != FULL_ROUNDS)
+    words += ["--pinned"] * record.layout.pinned
     return shlex.join(words)
 
 
