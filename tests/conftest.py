@@ -20,6 +20,16 @@ def pytest_configure():
         os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
 
 
+@pytest.fixture
+def all_cores():
+    """For a test of how the cores are used. It must assert nothing about speed."""
+    own = os.sched_getaffinity(0)
+    everywhere = os.environ.get("TESTS_ALL_CORES")
+    os.sched_setaffinity(0, map(int, everywhere.split(",")) if everywhere else own)
+    yield sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, own)
+
+
 @pytest.fixture(scope="session")
 def environment():
     return resolve_environment("2.22.0", "cpu", print)

@@ -25,6 +25,11 @@ def asv(tmp_path):
     return lambda *arguments, **options: cli(*arguments, cwd=tmp_path, command=command, **options)
 
 
+def declared_rounds(project):
+    found = json.loads((project / "results" / "asv" / "benchmarks.json").read_text())
+    return found["containers.tuple_maximum.track_steady_state"]["rounds"]
+
+
 def test_releases_are_ranges_of_commits():
     history = ReleaseHistory("", "")
     assert history.get_hashes_from_range("2.20..2.22") == ["2.22.0", "2.21.0"]
@@ -64,6 +69,7 @@ def test_asv_tracks_a_users_suite(asv, tmp_path):
     write_files(tmp_path, {"benchmarks/own.py": own, "suite.py": suite})
     output = asv("run", "2.22.0^!", "-b", "Mine.track_trace_count")
     assert re.search(r"graph +3 ", output), output
+    assert declared_rounds(tmp_path) == 4
 
 
 def test_asv_shows_what_tfspeedup_measured(asv, tmp_path):
@@ -85,7 +91,7 @@ def test_each_benchmark_gets_its_own_samples_and_they_reach_the_report(asv, tmp_
     asv("run", "2.22.0^!", "-b", pattern, "-a", "rounds=2", "--record-samples")
     records = {record.workload: record for record in read_records(tmp_path / "results")}
     rounds = {name: record.rounds for name, record in records.items()}
-    assert rounds == {"tuple_maximum": 3, "one_device_step": 3}
+    assert rounds == {"tuple_maximum": 4, "one_device_step": 4}
     (path,) = (tmp_path / "results" / "asv").rglob("2.22.0*.json")
     stored = json.loads(path.read_text())
     for name, record in records.items():
@@ -112,3 +118,4 @@ def test_asv_continuous_measures_both_releases(asv, tmp_path):
     assert "NOT SIGNIFICANTLY CHANGED" in output
     installs = [record.installs[0] for record in read_records(tmp_path / "results")]
     assert sorted(install.versions["tensorflow"] for install in installs) == ["2.21.0", "2.22.0"]
+    assert declared_rounds(tmp_path) == 15

@@ -48,19 +48,13 @@ def test_an_endless_input_is_never_replayed(session, environment, tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
-def test_the_caller_is_pinned_while_it_is_timed(session, environment, tmp_path):
+def test_the_caller_is_pinned_while_it_is_timed(session, environment, tmp_path, all_cores):
     source = f"""
         def step(x):
             open({str(tmp_path / "cores")!r}, "w").write(str(sorted(os.sched_getaffinity(0))))
             return x
     """
-    own = os.sched_getaffinity(0)
-    everywhere = os.environ.get("TESTS_ALL_CORES")
-    os.sched_setaffinity(0, map(int, everywhere.split(",")) if everywhere else own)
-    try:
-        record = measure(session, environment, graph_only(program(tmp_path, source)), 1)
-    finally:
-        os.sched_setaffinity(0, own)
+    record = measure(session, environment, graph_only(program(tmp_path, source)), 1)
     assert (tmp_path / "cores").read_text() == str(record.layout.caller_cores)
 
 

@@ -93,7 +93,9 @@ def test_a_start_is_a_sample_only_if_it_ran_alone(crowd, wanted, loading, starti
         assert bool(worker.blocks) == (kept != "cold_samples")
 
 
-@pytest.mark.parametrize(("call_s", "warm_up"), [(1e-5, 100), (5e-4, 8), (3e-3, 3), (0.2, 0)])
+@pytest.mark.parametrize(
+    ("call_s", "warm_up"), [(1e-5, 100), (5e-4, 8), (3e-3, 3), (0.02, 2), (0.05, 1), (0.2, 0)]
+)
 def test_a_block_begins_with_enough_warm_calls(call_s, warm_up):
     heat, workers, _ = started_heat(lambda arm, count: call_s)
     finish(heat)

@@ -9,12 +9,14 @@ from tfspeedup.probe.process.channel import Message
 from tfspeedup.records import FIRST_PASS_CALLS, Arm, ColdSample, Sample, SteadySample
 
 # Blocks are short beside the time for which a shared machine keeps one speed.
-BLOCK_S = 0.003
+BLOCK_S = 0.005
 # After a pause, a graph takes about 8 calls to regain its speed, since each may wake another of
 # TensorFlow's threads. A shorter warm-up slows some processes more than others.
 WARM_UP_CALLS = 8
 SHORTEST_WARM_UP_S = 0.001
 LONGEST_WARM_UP_S = 0.008
+# The second call after a pause is still a few percent slow, unless it is longer than this.
+WARM_AFTER_ONE_S = 0.03
 # Beside a call that lasts longer than this, refilling the caches takes no time.
 SELF_WARMING_S = 0.1
 
@@ -59,8 +61,9 @@ class Stopwatch:
         arm.first_pass_calls = FIRST_PASS_CALLS if self.endless else self._cold["inputs"]
 
     def estimate_call(self) -> None:
+        """A long call is not made again just for this. A user's second call may still be cold."""
         counts = self.worker.arm.counts
-        was_warm = counts and not counts.late_builds
+        was_warm = self.worker.subject.is_built_in and counts and not counts.late_builds
         self.call_s = self._cold.get("first_pass_s", 0.0) if was_warm else 0.0
         calls = self.fewest_calls
         while not self.endless and self.call_s < SELF_WARMING_S:
@@ -77,8 +80,7 @@ class Stopwatch:
             self._warm_up = share * 3 // 7
             self._calls = share - self._warm_up
             return
-        fewest, most = (math.ceil(s / call_s) for s in (SHORTEST_WARM_UP_S, LONGEST_WARM_UP_S))
-        self._warm_up = max(fewest, min(WARM_UP_CALLS, most)) if call_s < SELF_WARMING_S else 0
+        self._warm_up = _warm_up_calls(call_s)
         self._calls = self.fewest_calls * max(1, round(block_s / call_s / self.fewest_calls))
 
     def take_turn(self) -> None:
@@ -103,6 +105,13 @@ class Stopwatch:
             arm.samples.append(Sample(**cold, **steady))
         else:
             arm.steady_samples.append(SteadySample(**steady))
+
+
+def _warm_up_calls(call_s: float) -> int:
+    if call_s >= WARM_AFTER_ONE_S:
+        return int(call_s < SELF_WARMING_S)
+    fewest, most = (math.ceil(s / call_s) for s in (SHORTEST_WARM_UP_S, LONGEST_WARM_UP_S))
+    return max(2, fewest, min(WARM_UP_CALLS, most))
 
 
 def _rounded(seconds: float) -> float:
