@@ -105,4 +105,4 @@ def test_a_contribution_holds_the_records_of_a_full_run(tmp_path):
     (record,) = read_records(tmp_path / "unpacked")
     graph = record.arms[1]
     assert 7 <= record.rounds == len(graph.samples_of("steady_s")) <= 14
-    assert graph.stopped_early == (record.rounds < 14)
+    assert graph.drift > 0

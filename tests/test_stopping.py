@@ -8,12 +8,12 @@ import pytest
 from support import synthetic_record
 
 from tfspeedup.records import FULL_ROUNDS, Record, SteadySample
-from tfspeedup.stats.estimates import STOPPED_CONFIDENCE, estimate, from_logs, p_value, ratio
+from tfspeedup.stats.estimates import estimate, from_logs, p_value, ratio
 from tfspeedup.stats.selection import ranked_results
 from tfspeedup.stats.stopping import (
+    DRIFT,
     MOST_ROUNDS,
     STEP_LOOKS,
-    stopped_early,
     undecided_cells,
     wants_decision,
     wants_precision,
@@ -23,18 +23,16 @@ from tfspeedup.stats.upgrades import upgrades
 
 def stopped(rng, noise):
     logs = [rng.gauss(0, noise) for _ in range(FULL_ROUNDS)]
-    while len(logs) < MOST_ROUNDS and wants_precision(logs):
+    while wants_precision(logs):
         logs.append(rng.gauss(0, noise))
     return logs
 
 
-@pytest.mark.parametrize("noise", [0.03, 0.05, 0.06, 0.07, 0.1])
+@pytest.mark.parametrize("noise", [0.04, 0.07, 0.09, 0.12, 0.2])
 def test_intervals_keep_their_coverage_under_the_stopping_rule(noise):
     rng = random.Random(0)
-    cells = [stopped(rng, noise) for _ in range(3000)]
-    intervals = [from_logs(c, STOPPED_CONFIDENCE if len(c) < MOST_ROUNDS else 0.95) for c in cells]
-    # 95%, less two standard errors of this simulation.
-    assert statistics.mean(not interval.excludes(1) for interval in intervals) > 0.942
+    intervals = [from_logs(stopped(rng, noise), drift=DRIFT) for _ in range(3000)]
+    assert statistics.mean(not interval.excludes(1) for interval in intervals) > 0.95
 
 
 def test_a_calm_cell_stops_first_and_a_noisy_one_last():
@@ -75,13 +73,22 @@ def test_only_an_imprecise_speedup_and_its_baseline_go_on():
     assert not wanted(record), "a dear case gets no more rounds unasked"
 
 
-def test_a_speedup_that_stopped_for_its_precision_gets_a_wider_interval():
-    record = synthetic_record(seconds=cheap, rounds=FULL_ROUNDS)
-    eager, graph, xla = record.arms
-    assert list(stopped_early(record)) == [graph, xla]
-    before = ratio(eager, graph)
-    graph.stopped_early = True
-    assert ratio(eager, graph).half_width / before.half_width == pytest.approx(1.21, abs=0.01)
+@pytest.mark.parametrize(("drift", "holds"), [(0, False), (DRIFT, True)])
+def test_many_rounds_do_not_average_out_what_a_whole_run_shares(drift, holds):
+    rng, held = random.Random(0), []
+    for _ in range(1000):
+        shared = rng.gauss(0, 0.015)
+        logs = [rng.gauss(shared, 0.06) for _ in range(40)]
+        held.append(not from_logs(logs, drift=drift).excludes(1))
+    assert (statistics.mean(held) > 0.94) == holds
+
+
+def test_only_records_that_say_so_allow_for_drift():
+    eager, graph, _ = synthetic_record(seconds=cheap, rounds=FULL_ROUNDS).arms
+    before, cold = ratio(eager, graph), estimate(graph, "first_call_s")
+    graph.drift = DRIFT
+    assert ratio(eager, graph).half_width / before.half_width == pytest.approx(1.25, abs=0.01)
+    assert estimate(graph, "first_call_s") == cold
 
 
 def test_between_releases_only_a_large_unsure_change_goes_on():

@@ -224,8 +224,8 @@ class Arm(Model):
     """From rounds in which only its cold costs were wanted."""
     steady_samples: list[SteadySample] = []
     """From rounds in which only its time per call was wanted."""
-    stopped_early: bool = False
-    """It had no more rounds because its speedup looked precise, which may have been luck."""
+    drift: float = 0.0
+    """The share of its rounds' variance that its intervals take to be common to all of them."""
     explanations: list[Explanation] = []
     """Of how it differs from the same arm in the first environment."""
 

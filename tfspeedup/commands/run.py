@@ -11,7 +11,7 @@ from tfspeedup.engine.timing.scheduler import time_rounds, until_round
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
 from tfspeedup.records import FULL_ROUNDS, Record
-from tfspeedup.stats.stopping import STEP_LOOKS, stopped_early, undecided_cells
+from tfspeedup.stats.stopping import DRIFT, STEP_LOOKS, undecided_cells
 from tfspeedup.subjects.subject import Subject
 
 QUICK_ROUNDS = 3
@@ -28,23 +28,18 @@ def run_subjects(
     """Without `rounds`, each cell has those of a full run, and then stops on its own."""
     with open_session(settings, progress.notify) as session:
         run = StoredRun(session, subjects, environments, results, "run", rounds)
+        records = [measurement.record for measurement in run.measurements]
         try_new_cases(run, rounds or FULL_ROUNDS, progress)
+        for record in records:
+            record.looks = len(STEP_LOOKS) if rounds is None and len(environments) > 1 else 1
+            for arm in record.arms:
+                arm.drift = DRIFT
         for_all = until_round(rounds or FULL_ROUNDS)
         time_rounds(run.measurements, for_all, progress, on_measured=run.save)
         if rounds is None:
-            _time_undecided_cells(run, progress)
+            time_rounds(run.measurements, undecided_cells, progress, "Unsure figures", run.save)
         run.finish()
-    return [measurement.record for measurement in run.measurements]
-
-
-def _time_undecided_cells(run: StoredRun, progress: Progress) -> None:
-    records = [measurement.record for measurement in run.measurements]
-    for record in records:
-        record.looks = len(STEP_LOOKS) if len(record.installs) > 1 else 1
-    time_rounds(run.measurements, undecided_cells, progress, "Timing what is unsure", run.save)
-    for arm in (arm for record in records for arm in stopped_early(record)):
-        arm.stopped_early = True
-    run.save_all()
+    return records
 
 
 def try_new_cases(run: StoredRun, rounds_ahead: int, progress: Progress) -> None:

@@ -9,9 +9,6 @@ import scipy  # loads its submodules on first use, which keeps `--help` quick
 
 from tfspeedup.records import Arm, ColdSample, SteadySample
 
-# At this level, an interval that was stopped for being narrow holds the truth in 95% of runs.
-STOPPED_CONFIDENCE = 0.975
-
 
 @dataclass(frozen=True)
 class Estimate:
@@ -41,18 +38,26 @@ def _standard_error(values: Sequence[float], cut: int) -> tuple[float, int]:
     return math.sqrt(sum((x - mean) ** 2 for x in winsorised) / freedom / len(kept)), freedom
 
 
-def from_values(values: Sequence[float], confidence: float = 0.95, cut: int = 0) -> Estimate | None:
-    """The mean. One sample gives no interval, and so no estimate."""
+def from_values(
+    values: Sequence[float], confidence: float = 0.95, cut: int = 0, drift: float = 0.0
+) -> Estimate | None:
+    """The mean. One sample gives no interval, and so no estimate.
+
+    `drift` adds an error that no number of samples lessens, as a share of one sample's variance.
+    """
     if len(values) < 2:
         return None
     mean, (error, freedom) = trimmed_mean(values, cut), _standard_error(values, cut)
+    error *= math.sqrt(1 + drift * len(values))
     margin = float(scipy.special.stdtrit(freedom, (1 + confidence) / 2)) * error
     return Estimate(mean, mean - margin, mean + margin)
 
 
-def from_logs(logs: Sequence[float], confidence: float = 0.95, cut: int = 0) -> Estimate | None:
+def from_logs(
+    logs: Sequence[float], confidence: float = 0.95, cut: int = 0, drift: float = 0.0
+) -> Estimate | None:
     """The geometric mean."""
-    mean = from_values(logs, confidence, cut)
+    mean = from_values(logs, confidence, cut, drift)
     if mean is None:
         return None
     finite = (max(-100, min(log, 100)) for log in (mean.value, mean.low, mean.high))
@@ -81,15 +86,14 @@ def sample_value(sample: ColdSample | SteadySample, metric: str) -> float | None
     return getattr(sample, "first_pass_s" if metric == "as_called_s" else metric)
 
 
-def _confidence(metric: str, *arms: Arm) -> float:
-    was_stopped = metric == "steady_s" and any(arm.stopped_early for arm in arms)
-    return STOPPED_CONFIDENCE if was_stopped else 0.95
+def _drift(metric: str, *arms: Arm) -> float:
+    return max(arm.drift for arm in arms) if metric == "steady_s" else 0.0
 
 
 def estimate(arm: Arm, metric: str) -> Estimate | None:
     """None where the metric does not apply, as tracing time in an arm that never traces."""
     values = [sample_value(sample, metric) for sample in arm.samples_of(metric)]
-    return from_logs([math.log(value) for value in values if value], _confidence(metric, arm))
+    return from_logs([math.log(value) for value in values if value], drift=_drift(metric, arm))
 
 
 def log_ratios(numerator: Arm, denominator: Arm, metric: str) -> dict[int, float]:
@@ -116,4 +120,4 @@ def _shared_turns(ours: object, theirs: object) -> list[tuple[float, float]]:
 
 def ratio(numerator: Arm, denominator: Arm, metric: str = "steady_s") -> Estimate | None:
     logs = list(log_ratios(numerator, denominator, metric).values())
-    return from_logs(logs, _confidence(metric, numerator, denominator))
+    return from_logs(logs, drift=_drift(metric, numerator, denominator))

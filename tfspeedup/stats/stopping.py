@@ -10,11 +10,12 @@ from tfspeedup.stats.changes import arm_pairs, metrics_of
 from tfspeedup.stats.estimates import from_logs, log_ratios, p_value
 from tfspeedup.stats.selection import release_order
 
-WANTED_HALF_WIDTH = 0.04
+# A speedup wanders with the machine's load, over longer than a run lasts. Without this allowance,
+# more rounds narrow an interval until the next run falls outside it. It also makes up for the
+# intervals that stop because they are narrow by luck. `scripts/validate intervals` tests it.
+DRIFT = 0.08
+WANTED_HALF_WIDTH = 0.08
 MOST_ROUNDS = 14
-# Stopping at the first narrow interval would keep those that are narrow by luck. Two more rounds
-# restore most of their coverage (Simons, 1968), and STOPPED_CONFIDENCE does the rest.
-ROUNDS_PAST_PRECISE = 2
 # Past this cost of one round of one arm, more rounds are for --rounds to ask for.
 DEAR_ROUND_S = 2.0
 
@@ -33,16 +34,9 @@ def undecided_cells(record: Record) -> Cells:
     return _open_steps(record) if len(record.installs) > 1 else _imprecise_speedups(record)
 
 
-def stopped_early(record: Record) -> Iterator[Arm]:
-    """The arms that `undecided_cells` has let go for their precision."""
-    if len(record.installs) == 1:
-        yield from (arm for arm, _, logs in _cheap_speedups(record) if len(logs) < MOST_ROUNDS)
-
-
 def wants_precision(logs: Sequence[float]) -> bool:
-    counts = range(FULL_ROUNDS - ROUNDS_PAST_PRECISE, len(logs) - ROUNDS_PAST_PRECISE + 1)
-    intervals = filter(None, (from_logs(logs[:count]) for count in counts))
-    return all(interval.half_width > WANTED_HALF_WIDTH for interval in intervals)
+    interval = from_logs(logs, drift=DRIFT)
+    return bool(interval and interval.half_width > WANTED_HALF_WIDTH) and len(logs) < MOST_ROUNDS
 
 
 def wants_decision(logs: Sequence[float], large: float) -> bool:
@@ -51,18 +45,13 @@ def wants_decision(logs: Sequence[float], large: float) -> bool:
     return is_large and p_value(seen) > DECIDED_P and len(logs) < STEP_LOOKS[-1]
 
 
-def _cheap_speedups(record: Record) -> Iterator[tuple[Arm, Arm, list[float]]]:
-    """Each arm with the baseline, and the log of its speedup in each round."""
+def _imprecise_speedups(record: Record) -> Cells:
     answer = answer_for(record, record.installs[0].label)
     for row in answer.rows:
         if answer.baseline and row.speedup and _is_cheap(row.arm, baseline := answer.baseline.arm):
-            yield row.arm, baseline, list(log_ratios(baseline, row.arm, "steady_s").values())
-
-
-def _imprecise_speedups(record: Record) -> Cells:
-    for arm, baseline, logs in _cheap_speedups(record):
-        if len(logs) == record.rounds < MOST_ROUNDS and wants_precision(logs):
-            yield from ((arm, "steady_s"), (baseline, "steady_s"))
+            logs = list(log_ratios(baseline, row.arm, "steady_s").values())
+            if len(logs) == record.rounds and wants_precision(logs):
+                yield from ((row.arm, "steady_s"), (baseline, "steady_s"))
 
 
 def _open_steps(record: Record) -> Cells:
