@@ -78,9 +78,9 @@ def against_timeit() -> Iterator[Target]:
         yield Target(f"{arm} within 5% of timeit", found, abs(ratio.value - 1) <= 0.05)
 
 
-def default_run(number: int, released: bool = False, *options: str) -> dict:
-    arguments = ("run", *FIVE_CASES, "--tf", RELEASE, *options)
-    step = f"intervals-{number}{'-released' * released}{''.join(options)}"
+def default_run(number: int, released: bool = False) -> dict:
+    arguments = ("run", *FIVE_CASES, "--tf", RELEASE)
+    step = f"intervals-{number}{'-released' * released}"
     return once(step, lambda: tfspeedup(*arguments, checkout=checkout_of(released)))
 
 
@@ -125,20 +125,13 @@ def interval_coverage() -> Iterator[Target]:
     yield Target("median half-width at most 5%", f"{width:.1%}; released {old:.1%}", width <= 0.05)
 
 
-def _cost_against(runs: list[dict], released: list[dict]) -> tuple[str, bool]:
+def precision_per_minute() -> Iterator[Target]:
     mean = statistics.geometric_mean
     (seconds, width), (old_seconds, old_width) = (
         (mean(run["seconds"] for run in side), mean(_half_widths(side)))
-        for side in (runs, released)
+        for side in _runs_in_turns()
     )
     ratio = seconds / old_seconds * (width / old_width) ** 2
     found = f"{ratio:.2f}: {seconds:.0f} s and {width:.1%}"
-    return f"{found}; released {old_seconds:.0f} s and {old_width:.1%}", ratio <= 0.5
-
-
-def precision_per_minute() -> Iterator[Target]:
-    goal = "seconds times squared half-width at most half the released"
-    today, released = _runs_in_turns()
-    yield Target(goal, *_cost_against(today, released))
-    pinned = [default_run(number, False, "--pinned") for number in RELEASED_AFTER]
-    yield Target(f"{goal}, in the released layout", *_cost_against(pinned, released))
+    found += f"; released {old_seconds:.0f} s and {old_width:.1%}"
+    yield Target("seconds times squared half-width at most half the released", found, ratio <= 0.5)

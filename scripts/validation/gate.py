@@ -48,7 +48,9 @@ def identical_installs() -> Iterator[Target]:
     found = "{}; beside the hog {}; released {}".format(
         *(f"{sum(same)} of {len(same)}" for same in (quiet, busy, before))
     )
-    yield Target("80% of quiet cells reach `same`", found, statistics.mean(quiet) >= 0.8)
+    yield Target(
+        "80% of cells reach `same`", found, min(map(statistics.mean, (quiet, busy))) >= 0.8
+    )
     seconds = statistics.median(run["seconds"] for run in runs[::2])
     found = f"{seconds:.0f} s; released {old[0]['seconds']:.0f} s"
     yield Target("12 cells compare in 6 minutes", found, seconds <= 360)
