@@ -49,7 +49,7 @@ def identical_installs() -> Iterator[Target]:
         *(f"{sum(same)} of {len(same)}" for same in (quiet, busy, before))
     )
     yield Target(
-        "80% of cells reach `same`", found, min(map(statistics.mean, (quiet, busy))) >= 0.8
+        "80% of cells reach `same`", found, min(map(statistics.fmean, (quiet, busy))) >= 0.8
     )
     seconds = statistics.median(run["seconds"] for run in runs[::2])
     found = f"{seconds:.0f} s; released {old[0]['seconds']:.0f} s"
