@@ -16,6 +16,9 @@ from tfspeedup.report.site import build_site
 from tfspeedup.report.site.build import write_pages
 from tfspeedup.report.site.contents import read_contents
 from tfspeedup.report.site.pages import upgrade_page
+from tfspeedup.report.site.wording import overall_details
+from tfspeedup.stats.views import views
+from tfspeedup.subjects.catalogue import workloads
 from tfspeedup.subjects.sources import digest, origin_of
 from tfspeedup.subjects.suites import suite_workloads
 
@@ -217,3 +220,13 @@ def test_a_report_never_removes_other_files(tmp_path):
     with pytest.raises(InputError, match="not from an earlier report"):
         build_site(results, tmp_path)
     assert (tmp_path / "index.html").read_text() == "mine"
+
+
+def test_the_gain_at_the_smallest_size_says_how_many_workloads_it_covers():
+    records = [
+        synthetic_record("bert_inference", params={"batch": 1}),
+        synthetic_record("bert_inference", params={"batch": 32}),
+        synthetic_record("unet_training", params={"batch": 1}),
+    ]
+    [view] = views(records, workloads())
+    assert "Of the 1 also measured smaller" in overall_details(view.featured)[0]

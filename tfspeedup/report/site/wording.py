@@ -86,7 +86,8 @@ def overall_details(subjects: Sequence[Subject]) -> list[str]:
     sentences = []
     small = _fair(subject.smallest for subject in subjects if subject.smallest)
     if gain := _gains(row.speedup for row in small):
-        sentences.append(f"Each is at its largest measured size. At the smallest: {gain}.")
+        swept = f"Of the {len(small)} also measured smaller, the smallest size gives {gain}."
+        sentences.append(f"Each is at its largest measured size. {swept}")
     answers = [subject.answer for subject in subjects]
     against_xla = [
         gain_of_xla
