@@ -158,6 +158,15 @@ def test_the_explorer_shows_the_slowdowns_and_leads_back(page, origin):
     assert back == f"http://{origin}/sub%20path/index.html"
 
 
+@pytest.mark.parametrize("tab", ["Regressions", "Overview", "Explore", "Compare"])
+def test_the_explorer_fits_a_phone(page, tab):
+    follow(page, "asv explorer")
+    page.get_by_role("tablist").get_by_role("button", name=tab).click()
+    page.wait_for_load_state("networkidle")
+    assert page.evaluate("document.documentElement.scrollWidth") <= WIDTH
+    assert page.evaluate(OFF_SCREEN) == []
+
+
 def test_the_pages_work_from_files(page, site):
     page.goto((site / "index.html").as_uri())
     with page.expect_navigation():

@@ -64,9 +64,17 @@ def publish_explorer(views: Sequence[View], out: Path) -> bool:
     files = {"index.json": index, "regressions.json": {"regressions": regressions}}
     for file, content in (files | OPTIONAL_DATA).items():
         _write(out / file, content)
+    _install_front_end(out)
+    return True
+
+
+def _install_front_end(out: Path) -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         cmd_install(out, backup=False)
-    return True
+    style = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
+    page = out / "index.html"
+    styled = page.read_text(encoding="utf-8").replace("</head>", f"<style>{style}</style></head>")
+    page.write_text(styled, encoding="utf-8")
 
 
 def _points(view: View) -> Iterator[tuple[str, str, Estimate]]:
