@@ -230,3 +230,13 @@ def test_the_gain_at_the_smallest_size_says_how_many_workloads_it_covers():
     ]
     [view] = views(records, workloads())
     assert "Of the 1 also measured smaller" in overall_details(view.featured)[0]
+
+
+def test_the_gain_at_the_smallest_size_says_what_it_leaves_out():
+    records = [
+        synthetic_record(name, params={"batch": batch}, noise=noise)
+        for name, noise in (("bert_inference", 0.01), ("unet_inference", 1))
+        for batch in (1, 32)
+    ]
+    [view] = views(records, workloads())
+    assert "leaves out 1 whose speedup is too noisy" in overall_details(view.featured)[1]

@@ -69,8 +69,8 @@ def overall(subjects: Sequence[Subject], are_real_models: bool) -> list[str]:
         if gain
         else f"In {what}, tf.function's speedup is too noisy for a figure: {tally}."
     ]
-    if gain and (rough := sum(map(units.is_rough, speedups))):
-        sentences.append(f"That range leaves out {rough} whose speedup is too noisy for a figure.")
+    if gain:
+        sentences += _left_out(speedups)
     tracing = _durations(row.trace for row in rows)
     first = _durations(row.first_call for row in rows)
     if tracing and first:
@@ -88,6 +88,7 @@ def overall_details(subjects: Sequence[Subject]) -> list[str]:
     if gain := _gains(row.speedup for row in small):
         swept = f"Of the {len(small)} also measured smaller, the smallest size gives {gain}."
         sentences.append(f"Each is at its largest measured size. {swept}")
+        sentences += _left_out(row.speedup for row in small)
     answers = [subject.answer for subject in subjects]
     against_xla = [
         gain_of_xla
@@ -119,6 +120,12 @@ def _gains(estimates: Iterable[Estimate | None]) -> str:
     """Of those that are sure enough to be figures."""
     sure = sorted((e for e in estimates if e and not units.is_rough(e)), key=lambda e: e.value)
     return span(map(units.times, sure)) if sure else ""
+
+
+def _left_out(estimates: Iterable[Estimate | None]) -> list[str]:
+    """What `_gains` does not cover."""
+    rough = sum(units.is_rough(estimate) for estimate in estimates if estimate)
+    return [f"That range leaves out {rough} whose speedup is too noisy for a figure."] * bool(rough)
 
 
 def verdict(subject: Subject) -> str:
