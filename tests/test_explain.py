@@ -55,6 +55,10 @@ def larger_op(x, i):
     wide = tf.tile(x, [1, 1])
     return tf.matmul(wide, wide)[0, 0]
 
+def compiled(x, i):
+    wide = tf.tile(x, [1, 1])
+    return tf.tanh(tf.matmul(wide, wide))
+
 def pause():
     time.sleep(0)
 
@@ -78,7 +82,7 @@ EDITS = {
 NEW = OLD
 for before, after in EDITS.items():
     NEW = NEW.replace(before, after)
-MODES = {"added_ops": "graph", "larger_op": "graph", "refactored": "graph"}
+MODES = {"added_ops": "graph", "larger_op": "graph", "refactored": "graph", "compiled": "xla"}
 NAMES = ["retrace", "recompile", "copies", "waits", "breaks", *MODES]
 INPUTS = "[(tf.eye(8), tf.constant(float(i))) for i in range(4)]"
 SUITE = "import mylib, tensorflow as tf\nfrom tfspeedup import Case, workload\n" + "".join(
@@ -162,6 +166,14 @@ class TestInjectedCauses:
         profiling.profiles = profiling.profiles[::-1]
         faster = Question(profiling, metric, False, differing).explanation
         assert faster.is_improvement and faster.causes[0].calls == slower.causes[0].calls[::-1]
+
+    def test_a_compiled_function_is_the_same_op_on_both_sides(self, compared):
+        measurement, pair = compared("compiled")
+        pair.new.first_pass_calls = 4
+        profiling = Profiling(measurement, pair)
+        profiling.run(["steady_s"])
+        cause = Question(profiling, "steady_s", True, {"mylib": ("1", "1")}).explanation.causes[0]
+        assert (cause.function, cause.calls) == ("__inference_compiled", (1, 1))
 
 
 def bench(function):

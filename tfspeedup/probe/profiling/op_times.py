@@ -12,6 +12,8 @@ import tensorflow as tf
 
 # A kernel's event is NODE:TYPE, and that of a tf.data stage is Iterator::...::STAGE.
 OP_EVENT = re.compile(r"[^:\s]+:(\w+)|(Iterator)::(?:.*::)?(\w+).*")
+# A function that XLA compiled runs as one op, named with a serial number that varies by process.
+SERIAL_NUMBER = re.compile(r"^(__\w+?)(?:_\d+)+$")
 PICOSECOND = 1e-12
 
 
@@ -47,5 +49,5 @@ def op_times(action: Callable[[], object], scratch: str) -> dict[str, list[float
 def _ops(plane: Any, thread: Any) -> Iterator[tuple[int, int, str]]:
     for event in thread.events:
         if match := OP_EVENT.fullmatch(plane.event_metadata[event.metadata_id].name):
-            name = match[1] or f"{match[2]}::{match[3]}"
+            name = SERIAL_NUMBER.sub(r"\1", match[1] or f"{match[2]}::{match[3]}")
             yield event.offset_ps, event.offset_ps + event.duration_ps, name

@@ -203,7 +203,7 @@ class Attribution:
             before, after = (f"{tidy(n):,}" for n in (callee.old.calls, callee.new.calls))
             name = callee.frame.function
             more = f"its calls of {name} go from {before} to {after}"
-            detail = more if callee.has_more_calls else f"the gain is inside {name}"
+            detail = more if callee.has_more_calls else f"the difference is inside {name}"
         old_calls, new_calls = self._calls.get(_owner(function), self._calls[function.frame.key])
         return Cause(
             **place.model_dump(),
