@@ -76,6 +76,8 @@ def test_a_timed_crossing_is_sure_only_when_it_is_near_one_side(mixed, share, is
         ([{"package": "numpy", "follows": True}], 1, ("numpy", "crossing")),
         ([{"package": "keras", "follows": False}], 1, (None, None)),
         ([{"package": "numpy", "follows": None}], 1, ("keras", "profile")),
+        ([{"package": "keras", "follows": None, "share": 0.3}], 1, (None, None)),
+        ([{"package": "keras", "follows": None, "share": 0.8}], 1, ("keras", "profile")),
         ([{"package": "numpy", "follows": True, "reason": "Tied."}], 0.9, ("keras", "profile")),
         ([{"package": "keras", "follows": True, "reason": "Tied."}], 0.5, (None, None)),
     ],

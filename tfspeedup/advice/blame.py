@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from tfspeedup.records import Explanation
+from tfspeedup.records import Crossing, Explanation
 from tfspeedup.stats.profiles.code import Differing
 
 # With no crossing to go by, one package's code must hold this much of the change.
@@ -39,15 +39,20 @@ def sole_causes(explanation: Explanation) -> list[str | None]:
     return []
 
 
+def _speaks_against(crossing: Crossing) -> bool:
+    """Even if unsure: a profile shows whose code does the work, and not who asked for it."""
+    return crossing.follows is False or (crossing.share is not None and crossing.share < 0.5)
+
+
 def blame(explanation: Explanation, differing: Differing) -> None:
     followed = [c.package for c in explanation.crossings if c.follows and not c.reason]
-    cleared = [
-        n for c in explanation.crossings if c.follows is False for n in [c.package, *c.packages]
+    doubted = [
+        n for c in explanation.crossings if _speaks_against(c) for n in [c.package, *c.packages]
     ]
     leading = [
         package
         for package, share in _shares([explanation]).items()
-        if share >= CLEAR_MAJORITY and package in differing and package not in cleared
+        if share >= CLEAR_MAJORITY and package in differing and package not in doubted
     ]
     if len(differing) == 1:
         explanation.package, explanation.evidence = next(iter(differing)), "elimination"
