@@ -66,6 +66,13 @@ def test_builds_may_not_grow_and_sizes_may_up_to_the_threshold(settings, status)
     assert CompareResult([counted(**settings)]).exit_status == status
 
 
+@pytest.mark.parametrize(("traces", "is_named"), [(1, False), (2, True)])
+def test_a_renamed_function_is_named_only_if_traces_grew(traces, is_named):
+    old = {"traces_by_function": {"step": 1}}
+    record = counted(old=old, python_calls=2000, traces_by_function={"update": traces})
+    assert ("traced more often: update" in repr(CompareResult([record]))) == is_named
+
+
 def test_a_mode_that_could_not_be_counted_is_no_pass():
     result = CompareResult([counted(python_calls=None)])
     assert (result.outcome, result.exit_status > 1) == ("incomplete", True)

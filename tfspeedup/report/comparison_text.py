@@ -158,8 +158,10 @@ def _who_traces(pair: Pair) -> str:
     old, new = (
         Counter(a.counts.traces_by_function if a.counts else {}) for a in (pair.old, pair.new)
     )
+    if new.total() <= old.total():  # a function that was renamed is not traced more often
+        return ""
     names = [f"{name} ({old[name]} to {new[name]})" for name, _ in (new - old).most_common(3)]
-    return f"; traced more often: {', '.join(names)}" if names else ""
+    return f"; traced more often: {', '.join(names)}"
 
 
 def _about_all(comparison: Comparison) -> Iterator[str]:
