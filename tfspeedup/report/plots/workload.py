@@ -68,6 +68,7 @@ def first_call_chart(title: str, rows: Sequence[Summary]) -> Figure:
         axes.barh(range(len(parts)), 1000 * seconds, 0.4, left=left, color=colour, label=name)
         left = left + 1000 * seconds
     axes.set_xlabel("First call (ms)")
+    axes.locator_params(axis="x", nbins=4)  # a large model has labels of five digits
     style.title(figure, title)
     style.legend_below(figure, columns=2)
     return figure
