@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -72,9 +73,16 @@ def test_shards_cover_each_case_once(count):
     assert sorted(shared) == sorted(case.title for case in cases)
 
 
+def has_bfloat16_instructions():
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "bf16" in flags.read_text()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", workloads())
 def test_every_workload_agrees_and_traces_as_declared(name, release, session):
+    if name == "bert_mixed_training" and not has_bfloat16_instructions():
+        pytest.skip("without bfloat16 instructions, a step can take minutes")
     workload = workloads()[name]
     case = workload.subject(workload.all_params[0])
     record = measure(session, resolve_environment(release, "cpu", print), case)
