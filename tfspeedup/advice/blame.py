@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from tfspeedup.records import Crossing, Explanation
+from tfspeedup.stats.crossings import MIDDLE
 from tfspeedup.stats.profiles.code import Differing
 
 # With no crossing to go by, one package's code must hold this much of the change.
@@ -41,7 +42,7 @@ def sole_causes(explanation: Explanation) -> list[str | None]:
 
 def _speaks_against(crossing: Crossing) -> bool:
     """Even if unsure: a profile shows whose code does the work, and not who asked for it."""
-    return crossing.follows is False or (crossing.share is not None and crossing.share < 0.5)
+    return crossing.follows is False or (crossing.share is not None and crossing.share < MIDDLE)
 
 
 def blame(explanation: Explanation, differing: Differing) -> None:

@@ -11,6 +11,7 @@ from tfspeedup.stats.estimates import log_ratios, p_value
 FEWEST_ROUNDS, MOST_ROUNDS = 4, 12
 # For each look at whether it is nearer to one side than to the other.
 SURE_P = 0.02
+MIDDLE = 0.5
 
 
 class Position(NamedTuple):

@@ -15,7 +15,13 @@ from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError
 from tfspeedup.records import Arm, Crossing, Record
 from tfspeedup.stats.changes import UNTIMED
-from tfspeedup.stats.crossings import MOST_ROUNDS, Position, timed_position, untimed_position
+from tfspeedup.stats.crossings import (
+    MIDDLE,
+    MOST_ROUNDS,
+    Position,
+    timed_position,
+    untimed_position,
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Crossings:
             if position := trial.position(question):
                 share = position.value if mix.base is self._old else 1 - position.value
                 crossing.base, crossing.share = mix.base.environment.label, round(share, 2) + 0
-                crossing.follows = share > 0.5 if position.is_sure else None
+                crossing.follows = share > MIDDLE if position.is_sure else None
             else:
                 crossing.reason = f"They do not run together: {trial.failure(question)}"
             question.explanation.crossings.append(crossing)
