@@ -16,6 +16,7 @@ STEPS = 4
 
 def replica_step(strategy: Any, decorate: Callable[..., Any] = lambda f: f) -> Any:
     """One replica's part of a train step. `decorate` wraps what needs no other replica."""
+    make_sgd_sum_gradients()
     with strategy.scope():
         kernels = [weights(16, 32, seed=100), weights(32, 10, seed=101)]
         optimizer = tf.keras.optimizers.SGD(0.01)
@@ -130,5 +131,4 @@ def xla_replica(mode: Mode) -> Case:
 @workload(workers=2, replicas=1, modes=["eager", "graph"], parallel=True, gpu=False)
 def multi_worker_step() -> Case:
     """What does the step gain under MultiWorkerMirroredStrategy, with two worker processes?"""
-    make_sgd_sum_gradients()
     return strategy_case(tf.distribute.MultiWorkerMirroredStrategy())
