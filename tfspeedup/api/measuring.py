@@ -17,6 +17,7 @@ from tfspeedup.engine.session import (
     RUN_TURNS_BUDGET_S,
     Settings,
 )
+from tfspeedup.environments.releases import newest_patches
 from tfspeedup.environments.revisions import Benchmarks, is_revision
 from tfspeedup.environments.sides import resolve_sides
 from tfspeedup.environments.specs import resolve_environments
@@ -64,6 +65,8 @@ def run(
     instructions: bool = False,
     quick: bool = False,
     sweep: bool = False,
+    history: bool = False,
+    top_up: bool = False,
     rounds: int | None = None,
     shard: str = "1/1",
     results: Name | None = None,
@@ -89,12 +92,20 @@ def run(
     subjects = Shard.parse(shard).of(selected)
     if not subjects:
         return RunResult([], folder)
+    last_only: list[Subject] = []
+    if history:
+        tf = tf or [release.version for release in newest_patches()]
+        defaults = select_subjects(listed(targets), quick, False, os.fspath(inputs), batch)
+        last_only = [subject for subject in subjects if subject not in defaults]
     specs: Sequence[str | None] = listed(tf) if tf else (None,)
     environments = resolve_environments(specs, device, progress.notify, listed(extras))
     records = run_subjects(
-        subjects, environments, settings, rounds, folder, progress, instructions, quick
+        *(subjects, environments, settings, rounds, folder, progress, instructions, quick),
+        last_only=last_only,
+        earlier=stored if top_up else [],
     )
-    others = [r for r in stored if r.run != records[0].run]  # a resumed run is among them
+    renewed = {(record.run, record.title) for record in records}  # resumed, or topped up
+    others = [record for record in stored if (record.run, record.title) not in renewed]
     export_to_asv([*others, *records], folder / "asv")
     return RunResult(records, folder)
 

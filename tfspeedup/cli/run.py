@@ -32,6 +32,21 @@ def run(
     results: options.Results = None,
     shard: options.ShardOption = "1/1",
     sweep: options.Sweep = False,
+    history: Annotated[
+        bool,
+        typer.Option(
+            "--history",
+            help="The default size under every listed series of TensorFlow, or those of --tf. "
+            "With --sweep, the other sizes under the last one only.",
+        ),
+    ] = False,
+    top_up: Annotated[
+        bool,
+        typer.Option(
+            "--top-up",
+            help="Keep the stored samples of built-in workloads, and measure only what they lack.",
+        ),
+    ] = False,
     rounds: Annotated[
         int | None,
         typer.Option(
@@ -66,6 +81,8 @@ def run(
             instructions=instructions,
             quick=quick,
             sweep=sweep,
+            history=history,
+            top_up=top_up,
             rounds=rounds,
             shard=shard,
             results=results,

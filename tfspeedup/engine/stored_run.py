@@ -1,6 +1,6 @@
 """The measurements of one command, saved as they grow, and taken up again after an interruption."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from tfspeedup.environments.shared_code import case_caveats
 from tfspeedup.errors import MeasurementError
 from tfspeedup.files import short_hash
 from tfspeedup.records.footprint import Footprint
-from tfspeedup.records.record import Caveat, Command, InstallInfo
+from tfspeedup.records.record import Caveat, Command, InstallInfo, Record
 from tfspeedup.records.store import Bookmark, RunFolder, new_run_id
 from tfspeedup.subjects import sources
 from tfspeedup.subjects.subject import Subject
@@ -27,12 +27,17 @@ class StoredRun:
         results: Path,
         command: Command,
         options: object,
+        last_only: Container[Subject] = (),
+        earlier: Sequence[Record] = (),
     ) -> None:
         """It resumes a run only if all of these are the same, and no file that it used has changed.
 
         Such a run is not still under way, since it would hold the session's cores.
+        The subjects in `last_only` run in the last environment alone. A built-in subject goes on
+        with the newest of the `earlier` records that was measured as it would be now.
         """
         self._session, self._environments, self._command = session, environments, command
+        self._results, self._last_only, self._earlier = results, last_only, earlier
         self.installs: list[InstallInfo] = [
             launcher.info
             for group in in_groups(environments, session.max_launchers)
@@ -40,7 +45,8 @@ class StoredRun:
         ]
         hardware = this_machine().fingerprint, usable_cores()
         where = environments, self.installs, tuning_variables(), hardware
-        plan = short_hash(repr((subjects, where, session.settings, command, options)))
+        cases = [(subject, subject in last_only) for subject in subjects]
+        plan = short_hash(repr((cases, where, session.settings, command, options)))
         machine = this_machine().name
         interrupted = RunFolder.interrupted(
             results, machine, lambda b: b.plan == plan and not sources.changed_file(b.files)
@@ -53,10 +59,16 @@ class StoredRun:
         self.measurements = [self._measurement(subject) for subject in subjects]
 
     def _measurement(self, subject: Subject) -> Measurement:
-        session, environments = self._session, self._environments
-        if record := self._folder.load(subject.title):
-            return Measurement(session, subject, environments, record)
-        return Measurement.new(session, subject, environments, self._folder.run, self._command)
+        first = -1 if subject in self._last_only else 0
+        environments, installs = self._environments[first:], self.installs[first:]
+        found = Measurement.new(
+            self._session, subject, environments, self._folder.run, self._command
+        )
+        wanted = _setting(found.record), installs
+        alike = (r for r in reversed(self._earlier) if (_setting(r), r.installs) == wanted)
+        kept = self._folder.load(subject.title) or (subject.is_built_in and next(alike, None))
+        found.record = kept or found.record
+        return found
 
     def add(self, measurement: Measurement, footprints: Mapping[str, list[Footprint]]) -> None:
         """Saves a case that has just been vetted, given the footprints under each label."""
@@ -87,7 +99,10 @@ class StoredRun:
                 f"{changed} changed while it was being measured, and samples of two versions "
                 "must not be pooled. Run the command again."
             )
-        self._folder.save(measurement.subject.title, measurement.record)
+        record = measurement.record
+        RunFolder(self._results, record.machine.name, record.run).save(
+            measurement.subject.title, record
+        )
 
     def save_all(self) -> None:
         for measurement in self.measurements:
@@ -99,3 +114,9 @@ class StoredRun:
 
     def finish(self) -> None:
         self._folder.finish()
+
+
+def _setting(record: Record) -> tuple[object, ...]:
+    """What was measured, and how. Samples are added to a record only if all of it is the same."""
+    case = record.origin, record.title, record.version, record.command
+    return *case, record.machine.name, record.machine.fingerprint, record.device, record.layout

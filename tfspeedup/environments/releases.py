@@ -82,6 +82,11 @@ def listed_releases() -> list[Release]:
     return releases
 
 
+def newest_patches() -> list[Release]:
+    """The newest release of each series, such as 2.16.2 for 2.16."""
+    return list({tuple(r.version.split(".")[:2]): r for r in listed_releases()}.values())
+
+
 def matching_release(name: str) -> Release | None:
     """The release with this version, or the newest patch of this series."""
     matches = [r for r in listed_releases() if f"{r.version}.".startswith(f"{name}.")]

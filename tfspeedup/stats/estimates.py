@@ -24,6 +24,10 @@ class Estimate:
     def excludes(self, value: float) -> bool:
         return not self.low <= value <= self.high
 
+    def is_within(self, limit: float) -> bool:
+        """Whether a ratio is sure to be nearer to 1 than that factor, either way."""
+        return 1 / limit < self.low and self.high < limit
+
     def moved_to(self, value: float) -> "Estimate":
         """Gives an estimate of this value, with the same relative interval."""
         return Estimate(value, self.low * value / self.value, self.high * value / self.value)

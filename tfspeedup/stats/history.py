@@ -3,18 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from tfspeedup.records.record import Arm
 from tfspeedup.stats.changes import metrics_of
 from tfspeedup.stats.counts import changed_counts
 from tfspeedup.stats.current import Result
 from tfspeedup.stats.estimates import Estimate, from_logs, log_ratios, p_value
+from tfspeedup.stats.instructions import Tally, tally_for_time
 from tfspeedup.stats.pairs import arm_pairs
 from tfspeedup.stats.summary import Summary
-from tfspeedup.stats.verdicts import COLD_THRESHOLD, FALSE_ALARM_CHANCE, STEADY_THRESHOLD, Verdict
+from tfspeedup.stats.verdicts import FALSE_ALARM_CHANCE, Verdict, threshold_of
 
 History = Mapping[str, Result]
 """One case's results by release, oldest first."""
+CountedVerdict = Literal["more instructions", "fewer instructions", "same instructions"]
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,30 @@ class Step:
     @property
     def limit(self) -> float:
         """The ratio below which a change is too small to count."""
-        return 1 + (STEADY_THRESHOLD if self.metric == "steady_s" else COLD_THRESHOLD)
+        return 1 + threshold_of(self.metric)
 
-    @property
-    def verdict(self) -> Verdict:
+    @cached_property
+    def verdict(self) -> Verdict | CountedVerdict:
         if self.confirmed:
             return "slower" if self.ratio.value > 1 else "faster"
-        is_inside = 1 / self.limit < self.ratio.low and self.ratio.high < self.limit
-        return "same" if is_inside else "unsure"
+        return "same" if self.ratio.is_within(self.limit) else self._by_count or "unsure"
+
+    @cached_property
+    def tally(self) -> Tally | None:
+        return tally_for_time(self.rows[0].arm, self.arm, self.metric)
+
+    @property
+    def _by_count(self) -> CountedVerdict | None:
+        """A count misses waits and caches, so it settles only what the times do not contradict."""
+        low, high = self.ratio.low, self.ratio.high
+        match self.tally and self.tally.verdict:
+            case "higher" if high > 1:
+                return "more instructions"
+            case "lower" if low < 1:
+                return "fewer instructions"
+            case "same" if low < self.limit and high > 1 / self.limit:
+                return "same instructions"
+        return None
 
     @property
     def rows(self) -> tuple[Summary, Summary]:

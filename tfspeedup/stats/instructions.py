@@ -13,10 +13,13 @@ import scipy
 
 from tfspeedup.records.record import Arm
 from tfspeedup.stats.estimates import Estimate
+from tfspeedup.stats.verdicts import threshold_of
 
 InstructionVerdict = Literal["higher", "lower", "unsure", "same"]
 
 PER_CALL, FIRST_CALL = INSTRUCTION_METRICS = ("instructions", "first_call_instructions")
+# Tracing has no count of its own, since it is a part of the first call.
+COUNT_OF_TIME = {"steady_s": PER_CALL, "first_call_s": FIRST_CALL}
 INSTRUCTION_THRESHOLD = 0.02
 MOST_PROCESSES = 5
 # With four looks, at most 1 in 500 of the counts that vary is wrongly called higher.
@@ -80,3 +83,11 @@ class Tally:
     @property
     def needs_another_process(self) -> bool:
         return self.verdict == "unsure" and self.processes < MOST_PROCESSES
+
+
+def tally_for_time(old: Arm, new: Arm, metric: str) -> Tally | None:
+    """The counts that bear on a change in that time, judged by the same threshold."""
+    are_counted = all(arm.instruction_samples and not arm.why_uncounted for arm in (old, new))
+    if are_counted and metric in COUNT_OF_TIME:
+        return Tally(old, new, COUNT_OF_TIME[metric], threshold_of(metric))
+    return None

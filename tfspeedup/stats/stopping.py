@@ -1,4 +1,4 @@
-"""Which cells of a `run` want another round, once all have had their first ones."""
+"""Which cells of a `run` want another round or a count, once all have had their first rounds."""
 
 import itertools
 import math
@@ -9,7 +9,9 @@ from tfspeedup.stats.answers import answer_for
 from tfspeedup.stats.changes import metrics_of
 from tfspeedup.stats.current import release_order
 from tfspeedup.stats.estimates import from_logs, log_ratios, p_value
+from tfspeedup.stats.instructions import COUNT_OF_TIME, MOST_PROCESSES, tally_for_time
 from tfspeedup.stats.pairs import arm_pairs
+from tfspeedup.stats.verdicts import threshold_of
 
 # A speedup wanders with the machine's load, over longer than a run lasts. Without this allowance,
 # more rounds narrow an interval until the next run falls outside it. It also makes up for the
@@ -72,16 +74,43 @@ def _imprecise_speedups(record: Record) -> Cells:
                 yield from ((row.arm, "steady_s"), (baseline, "steady_s"))
 
 
-def _open_steps(record: Record) -> Cells:
+def _neighbours(record: Record) -> Iterator[tuple[Arm, Arm]]:
+    """Each arm that works under one release and under the next."""
     installs = sorted(record.installs, key=lambda install: release_order(install.release))
     for before, after in itertools.pairwise(installs):
         for old, new in arm_pairs(record, before.label, after.label):
-            is_timed = old.status == new.status == "ok" and _is_cheap(old, new)
-            for metric in metrics_of(new.mode) if is_timed else ():
-                logs = list(log_ratios(new, old, metric).values())
-                large = LARGE_STEADY_STEP if metric == "steady_s" else LARGE_COLD_STEP
-                if len(logs) == record.rounds and wants_decision(logs, large):
-                    yield from ((old, metric), (new, metric))
+            if old.status == new.status == "ok":
+                yield old, new
+
+
+def _open_steps(record: Record) -> Cells:
+    for old, new in _neighbours(record):
+        for metric in metrics_of(new.mode) if _is_cheap(old, new) else ():
+            logs = list(log_ratios(new, old, metric).values())
+            large = LARGE_STEADY_STEP if metric == "steady_s" else LARGE_COLD_STEP
+            if len(logs) == record.rounds and wants_decision(logs, large):
+                yield from ((old, metric), (new, metric))
+
+
+def unsettled_arms(record: Record) -> list[Arm]:
+    """The arms whose instructions are wanted, for a change that its times leave open."""
+    wanted: dict[int, Arm] = {}
+    for old, new in _neighbours(record):
+        if not (old.why_uncounted or new.why_uncounted) and any(
+            _wants_count(old, new, metric) for metric in COUNT_OF_TIME
+        ):
+            fewest = min(len(arm.instruction_samples) for arm in (old, new))
+            behind = (arm for arm in (old, new) if len(arm.instruction_samples) == fewest)
+            wanted |= {id(arm): arm for arm in behind if fewest < MOST_PROCESSES}
+    return list(wanted.values())
+
+
+def _wants_count(old: Arm, new: Arm, metric: str) -> bool:
+    logs, limit = list(log_ratios(new, old, metric).values()), 1 + threshold_of(metric)
+    ratio, tally = from_logs(logs), tally_for_time(old, new, metric)
+    if not ratio or (tally and tally.verdict != "unsure") or ratio.is_within(limit):
+        return False
+    return p_value(logs) > DECIDED_P or 1 / limit <= ratio.value <= limit
 
 
 def _is_cheap(*arms: Arm) -> bool:

@@ -5,11 +5,12 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import get_args
 
 from tfspeedup.records.record import Arm
 from tfspeedup.stats.changes import changed_versions
 from tfspeedup.stats.current import Result, release_order
-from tfspeedup.stats.history import Step, judged, steps
+from tfspeedup.stats.history import CountedVerdict, Step, judged, steps
 from tfspeedup.stats.pairs import Pair, arm_pairs
 
 
@@ -33,6 +34,10 @@ class Upgrade:
     @property
     def tally(self) -> Counter[str]:
         return Counter(step.verdict for step in self.steps)
+
+    @property
+    def settled_by_count(self) -> int:
+        return sum(step.verdict in get_args(CountedVerdict) for step in self.steps)
 
     @property
     def compared(self) -> set[str]:

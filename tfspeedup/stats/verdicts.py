@@ -137,3 +137,8 @@ class Cell:
         interval = self.ratio(confidence)
         limit = 1 + self.threshold
         return bool(interval and 1 / limit < interval.low and interval.high < limit)
+
+
+def threshold_of(metric: str) -> float:
+    """The share by which that time must change to count, by default."""
+    return STEADY_THRESHOLD if metric == "steady_s" else COLD_THRESHOLD

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from tfspeedup.engine.instructions.callgrind import dump_files, under_callgrind
@@ -44,12 +45,15 @@ def count_instructions(
     progress: Progress,
     on_measured: Callable[[Measurement], None],
 ) -> None:
-    """Gives one more sample to each arm that is wanted, until none is."""
-    first = measurements[0]
-    most = max(2, min(core_count(), first.session.max_launchers))
-    for group in in_groups(first.environments, most):
-        labels = [environment.label for environment in group]
-        for measurement in measurements:
+    """Gives one more sample to each arm that is wanted, until none is.
+
+    The last environments come first, since the newest releases matter most if it is stopped.
+    """
+    environments = max((measurement.environments for measurement in measurements), key=len)
+    most = max(2, min(core_count(), measurements[0].session.max_launchers))
+    while any(wanted(measurement.record) for measurement in measurements):
+        for group, measurement in product(in_groups(environments[::-1], most), measurements):
+            labels = [environment.label for environment in group]
             while due := [arm for arm in wanted(measurement.record) if arm.install in labels]:
                 arms = [a for a in due if (a.form, a.mode) == (due[0].form, due[0].mode)]
                 progress.expect(len(due))

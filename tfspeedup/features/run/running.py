@@ -1,7 +1,7 @@
 """`tfspeedup run` vets all cases and then times them. It saves as it goes, and can resume."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +11,14 @@ from tfspeedup.engine.session import Settings, open_session
 from tfspeedup.engine.stored_run import StoredRun
 from tfspeedup.engine.timing.scheduler import time_rounds, until_round
 from tfspeedup.environments.environment import Environment
-from tfspeedup.records.record import FULL_ROUNDS, Record
-from tfspeedup.stats.stopping import DRIFT, STEP_LOOKS, quick_cells, undecided_cells
+from tfspeedup.records.record import FULL_ROUNDS, Arm, Record
+from tfspeedup.stats.stopping import (
+    DRIFT,
+    STEP_LOOKS,
+    quick_cells,
+    undecided_cells,
+    unsettled_arms,
+)
 from tfspeedup.subjects.subject import Subject
 from tfspeedup.vetting.cases import vet_new_cases
 
@@ -33,20 +39,21 @@ def run_subjects(
     progress: Progress,
     instructions: bool = False,
     quick: bool = False,
+    last_only: Container[Subject] = (),
+    earlier: Sequence[Record] = (),
 ) -> list[Record]:
     """Without `rounds`, each cell gets those of a full or quick run, then stops on its own."""
     is_quick, deadline = quick and rounds is None, time.monotonic() + QUICK_RUN_S
     if is_quick or len(environments) == 1:
         settings = replace(settings, rounds_per_parent=ROUNDS_PER_PARENT)
     with open_session(settings, progress.notify) as session:
-        run = StoredRun(
-            session, subjects, environments, results, "run", "quick" if is_quick else rounds
-        )
+        plan = "quick" if is_quick else rounds
+        run = StoredRun(session, subjects, environments, results, "run", plan, last_only, earlier)
         records = [measurement.record for measurement in run.measurements]
         vet_new_cases(run, rounds or FULL_ROUNDS, progress)
         for record in records:
-            looks_again = rounds is None and not quick and len(environments) > 1
-            record.looks = len(STEP_LOOKS) if looks_again else 1
+            if rounds is None and not quick and len(record.installs) > 1:
+                record.looks = len(STEP_LOOKS)
             for arm in record.arms:
                 arm.drift = DRIFT
         for_all = until_round(rounds or (QUICK_ROUNDS if quick else FULL_ROUNDS))
@@ -56,6 +63,10 @@ def run_subjects(
         elif rounds is None:
             time_rounds(run.measurements, undecided_cells, progress, "Unsure figures", run.save)
         if instructions:
-            count_instructions(run.measurements, never_counted, progress, run.save)
+            count_instructions(run.measurements, _arms_to_count, progress, run.save)
         run.finish()
     return records
+
+
+def _arms_to_count(record: Record) -> list[Arm]:
+    return unsettled_arms(record) if len(record.installs) > 1 else never_counted(record)

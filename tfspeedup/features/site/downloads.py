@@ -33,7 +33,7 @@ COLUMNS = (
 )
 CHANGE_COLUMNS = (
     *("old", "new", "name", "params", "form", "mode", "metric", "verdict"),
-    *(f"{name}{end}" for name in ("ratio", "old_s") for end in ENDS),
+    *(f"{name}{end}" for name in ("ratio", "old_s", "instruction_ratio") for end in ENDS),
     *("added_s", "cause", "outdated", "machine", "run"),
 )
 
@@ -118,6 +118,7 @@ def _change(step: Step, causes: StoredCauses) -> Json:
         new_s=step.times[1],
         added_s=step.added_s,
         ratio=step.ratio,
+        instruction_ratio=step.tally and step.tally.ratio(),
         outdated=step.new.outdated,
         cause=cause.line if cause else None,
         verdict=step.verdict,

@@ -21,8 +21,11 @@ def worst_steps(upgrade: Upgrade) -> list[Step]:
 
 
 def advice(upgrade: Upgrade) -> str:
+    slower = {step.new.name for step in worst_steps(upgrade)}
+    busier = {step.new.name for step in upgrade.steps_that_are("more instructions")}
     harms = {
-        "slower": {step.new.name for step in worst_steps(upgrade)},
+        "slower": slower,
+        "running more instructions": busier - slower,
         "broken": {result.name for result, _ in upgrade.broken},
         "traced more often": {result.name for result, _ in upgrade.count_regressions},
         "giving other results": {r.name for r, a in upgrade.arms_on_the_way if a.result_changes},
@@ -39,6 +42,8 @@ def advice(upgrade: Upgrade) -> str:
     if unsure := upgrade.tally["unsure"]:
         hiding = units.plural(unsure, "unsure timing")
         return f"No slowdown is confirmed in {compared}, but {hiding} may hide one."
+    if upgrade.settled_by_count:
+        return f"In the {compared} compared, nothing was found slower, by its time or its count."
     return f"Nothing is slower in the {compared} compared."
 
 

@@ -13,8 +13,20 @@ CONFIRMED = (
     "for the first call or tracing, and is significant with a "
     f"{FALSE_ALARM_CHANCE:.0%} chance of any false alarm among all the timings of those two "
     "releases. A timing is the same if its whole interval lies within those limits. All others "
-    "are unsure: they may hide a real change."
+    "are unsure, unless a count of instructions settles them: they may hide a real change."
 )
+COUNTED = (
+    "Where times left a change open, instructions may have been counted, on one core. A count "
+    "settles it, by the same limits, unless the times say otherwise. It shows whether the work "
+    "changed, and does not see waits, caches or threads."
+)
+UNCONFIRMED = {
+    "more instructions": "More instructions",
+    "unsure": "Unsure, the largest slowdown first",
+    "fewer instructions": "Fewer instructions",
+    "same instructions": "The same instructions",
+    "same": "The same time",
+}
 
 
 def summary(upgrade: Upgrade) -> str:
@@ -31,6 +43,12 @@ def summary(upgrade: Upgrade) -> str:
         f"{tally['faster']} faster. {tally['same']} stayed the same, and {tally['unsure']} "
         f"{'is' if tally['unsure'] == 1 else 'are'} unsure."
     )
+    if upgrade.settled_by_count:
+        more, fewer, same = (tally[f"{word} instructions"] for word in ("more", "fewer", "same"))
+        parts.append(
+            f"Counts of instructions settled the other {upgrade.settled_by_count}: {more} higher, "
+            f"{fewer} lower and {same} the same."
+        )
     return " ".join(parts)
 
 
