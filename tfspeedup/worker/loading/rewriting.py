@@ -153,7 +153,10 @@ def _source(value: Any, names: dict[str, Any], show_key: Callable[[Any], str]) -
         return call("tf.OptionalSpec", optional_element_spec(value))
     if kind in (tf.data.DatasetSpec, tf.data.IteratorSpec):
         return call(f"tf.data.{kind.__name__}", value.element_spec)
-    if isinstance(value, tf.experimental.ExtensionTypeSpec):
+    # The class of such a spec is public only from TensorFlow 2.14 on.
+    if isinstance(value, tf.TypeSpec) and issubclass(
+        value.value_type, tf.experimental.ExtensionType
+    ):
         names[value.value_type.__name__] = value.value_type
         return call(f"{value.value_type.__name__}.Spec", **extension_fields(value))
     if hasattr(value, "_fields"):
