@@ -5,6 +5,7 @@ spread over several seconds average that out, at no cost in time.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from tfspeedup.engine.measurement import Measurement
@@ -24,10 +25,29 @@ def run_round(
     """Add one sample to each of these arms, which share a session."""
     session = next(iter(work)).session
     environments = list(dict.fromkeys(e for measurement in work for e in measurement.environments))
-    largest = max(sum(entry.arm.private_bytes for entry in entries) for entries in work.values())
-    room = session.memory_budget // (largest // len(environments) + LAUNCHER_BYTES // 2)
-    groups = in_groups(environments, max(2, min(room, session.max_launchers)))
+    by_groups: dict[int, dict[Measurement, Sequence[Entry]]] = defaultdict(dict)
+    for measurement, entries in work.items():
+        most = _environments_at_once(measurement, entries)
+        fits = len(measurement.environments) <= most
+        by_groups[session.max_launchers if fits else most][measurement] = entries
+    for most, cases in by_groups.items():
+        _run_in_groups(session, in_groups(environments, most), cases, on_measured)
 
+
+def _environments_at_once(measurement: Measurement, entries: Sequence[Entry]) -> int:
+    """Only environments that are alive together take turns, so a large case splits no other."""
+    session = measurement.session
+    each = sum(entry.arm.private_bytes for entry in entries) // len(measurement.environments)
+    room = session.memory_budget // (each + LAUNCHER_BYTES // 2)
+    return max(2, min(room, session.max_launchers))
+
+
+def _run_in_groups(
+    session: Session,
+    groups: Sequence[Sequence[Environment]],
+    work: Mapping[Measurement, Sequence[Entry]],
+    on_measured: Callable[[Measurement], None],
+) -> None:
     def finish(measurement: Measurement) -> None:
         measurement.record.rounds += 1
         on_measured(measurement)
