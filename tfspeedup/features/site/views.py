@@ -174,15 +174,18 @@ class View:
     def steps_since_first_release(self, subject: SubjectView) -> list[Step]:
         """The steps of its main history, each from the oldest release that has that timing."""
         wanted = next(iter(subject.history.values()))
-        case = wanted.title, wanted.record.version
+        return self._steps_since_first_release.get((wanted.title, wanted.record.version), [])
+
+    @cached_property
+    def _steps_since_first_release(self) -> dict[tuple[object, ...], list[Step]]:
+        """By the case's title and version."""
         starts: dict[object, str] = {}
-        return [
-            step
-            for upgrade in self.upgrades.values()
-            for step in upgrade.steps
-            if step.timing[:2] == case
-            if starts.setdefault(step.timing, upgrade.old) == upgrade.old
-        ]
+        found = defaultdict(list)
+        for upgrade in self.upgrades.values():
+            for step in upgrade.steps:
+                if starts.setdefault(step.timing, upgrade.old) == upgrade.old:
+                    found[step.timing[:2]].append(step)
+        return dict(found)
 
     @cached_property
     def _neighbours(self) -> set[tuple[Key, str]]:
