@@ -142,3 +142,24 @@ def test_the_contract(version, extras, keras, tmp_path):
         done = subprocess.run(command, env=variables, stdout=subprocess.PIPE, stderr=log, text=True)
     assert done.returncode == 0, done.stdout or (tmp_path / "log").read_text()
     assert re.search(r"Ran [1-9]\d* tests.*\n\nOK\n", done.stdout)
+
+
+LACKING = """
+import operator, sys, tensorflow as tf
+for name in sys.argv[1:]:
+    try:
+        operator.attrgetter(name.removeprefix("tf."))(tf)
+    except AttributeError:
+        print(name)
+"""
+
+
+@pytest.mark.slow
+def test_every_public_name_that_is_used_is_in_the_oldest_release():
+    files = [*(ROOT / "tfspeedup").rglob("*.py"), *(ROOT / "workloads").glob("*.py")]
+    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text("utf-8"))))
+    used = {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
+    names = [name for name in used if re.fullmatch(r"tf(\.\w+)+", name)]
+    python = resolve_environment("2.12.1", "cpu", print).python
+    lacking = subprocess.check_output([python, "-Bc", LACKING, *names], text=True).split()
+    assert lacking == ["tf.keras.version"]  # which is used only where it exists

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tfspeedup.engine.session import Settings
+from tfspeedup.engine.timing import rounds
 from tfspeedup.engine.timing.heat import MAX_TURNS, TURNS, Heat
 from tfspeedup.engine.timing.stopwatch import Entry, Stopwatch
 from tfspeedup.engine.worker import WorkerError
@@ -139,3 +140,22 @@ def test_a_model_gets_calls_for_a_percentile_unless_it_is_slow(monkeypatch, call
     arms, _ = run_heat(lambda arm, count: call_s)
     (sample,) = arms[0].samples
     assert len(sample.blocks) * sample.calls_per_block == calls
+
+
+def test_a_case_that_fills_the_memory_splits_the_releases_of_no_other(monkeypatch):
+    session = SimpleNamespace(memory_budget=10**10, max_launchers=12)
+
+    class Case:
+        environments = list("abcdef")
+
+    def entries(size):
+        return [Entry(Arm(install=e, mode="eager", private_bytes=size)) for e in Case.environments]
+
+    Case.session, small, large, sizes = session, Case(), Case(), {}
+
+    def note_groups(session, groups, work, on_measured):
+        sizes.update(dict.fromkeys(work, [len(group) for group in groups]))
+
+    monkeypatch.setattr(rounds, "_run_in_groups", note_groups)
+    rounds.run_round({small: entries(10**7), large: entries(25 * 10**8)}, print)
+    assert sizes == {small: [6], large: [3, 3]}

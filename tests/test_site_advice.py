@@ -162,7 +162,8 @@ def test_other_results_are_shown_on_every_upgrade_that_passes_them(tmp_path):
     record.arm("2.21.0", None, "xla").result_changes = [ResultChange(kind="values", text="is 2")]
     site = pages_of(tmp_path, record)
     texts = [Page(site / upgrade_page(old, "2.22.0")).text for old in RELEASES[:2]]
-    assert "xla, from 2.20.0 to 2.21.0: is 2" in texts[0] and "giving other results" in texts[0]
+    assert "from 2.20.0 to 2.21.0, in 1 mode. In xla: is 2" in texts[0]
+    assert "giving other results" in texts[0]
     assert "None changed." in texts[1]
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 from site_pages import Page, pages_of
-from site_records import explained, history
+from site_records import RELEASES, explained, history
 from support import cli, store, synthetic_record
 
 from tfspeedup import paths
 from tfspeedup.asv.export import export_to_asv
 from tfspeedup.asv.naming import filed_machine
 from tfspeedup.features.site.contents import read_contents
+from tfspeedup.features.site.pages import upgrade_page
 from tfspeedup.features.site.views import views
 from tfspeedup.records.store import read_published
 from tfspeedup.subjects.catalogue import workloads
@@ -155,3 +156,17 @@ def test_memory_that_was_not_measured_is_absent_everywhere(tmp_path):
     modes = [mode for case in document["cases"] for mode in case["modes"].values()]
     assert modes and not any("peak_memory_bytes" in mode for mode in modes)
     assert document["sweeps"] and not any("bytes_per_unit" in s for s in document["sweeps"])
+
+
+def test_a_page_points_to_sizes_and_slowdowns_that_only_another_machine_has(tmp_path):
+    here = history("bool_flag"), history("early_exit"), synthetic_record(machine="old", seed=1)
+    there = history(), synthetic_record(params={"leaves": 16})
+    there[0].machine.name = "bench"
+    site = pages_of(tmp_path, *here, *there)
+    assert (
+        "Other sizes, on bench, CPU : leaves 16."
+        in Page(site / "workloads/tuple_maximum.html").text
+    )
+    slower, same = (Page(site / upgrade_page(*pair)).text for pair in (RELEASES[1:], RELEASES[:2]))
+    assert "Not compared here, but slower on bench, CPU : tuple_maximum." in slower
+    assert "Not compared here" not in same

@@ -1,17 +1,18 @@
 """What a site is about, and where on it each machine and device has its pages."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfspeedup.errors import InputError
 from tfspeedup.features.site.stored_causes import StoredCauses
-from tfspeedup.features.site.views import View, views
+from tfspeedup.features.site.views import SubjectView, View, views
 from tfspeedup.files import slug
 from tfspeedup.records.record import Record
 from tfspeedup.records.store import read_published, read_records
-from tfspeedup.stats.current import SubjectKey, is_usable, subject_of, without_inputs
+from tfspeedup.stats.current import Result, SubjectKey, is_usable, subject_of, without_inputs
+from tfspeedup.stats.upgrades import Upgrade
 from tfspeedup.subjects.catalogue import Workload, workloads
 from tfspeedup.subjects.functions import function_subject
 from tfspeedup.subjects.selection import target_workloads
@@ -47,6 +48,22 @@ class Contents:
     def history_for(self, view: View) -> View:
         """A view that compares no releases sends its reader to the one that compares most."""
         return view if view.upgrades else max([view, *self.views], key=lambda v: len(v.upgrades))
+
+    def sizes_elsewhere(self, subject: SubjectView) -> Iterator[tuple[View, list[Result]]]:
+        """Each view that has sizes of this workload which its own view lacks, with those sizes."""
+        own = [result.record.params for result in subject.sizes]
+        for view in self.views:
+            sizes = view.by_name[subject.name].sizes if subject.name in view.by_name else []
+            if more := [r for r in sizes if r.record.params not in own and not r.outdated]:
+                yield view, more
+
+    def slower_elsewhere(self, upgrade: Upgrade) -> Iterator[tuple[View, list[str]]]:
+        """Each view in which the same upgrade slows workloads that this one did not compare."""
+        for view in self.views:
+            other = view.upgrades.get((upgrade.old, upgrade.new))
+            slower = other.steps_that_are("slower") if other else []
+            if names := {step.new.name for step in slower} - upgrade.compared:
+                yield view, sorted(names)
 
 
 def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:

@@ -1,5 +1,6 @@
 """What an upgrade's page opens with: who is affected, by how much, and what avoids it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tfspeedup import units
@@ -7,6 +8,7 @@ from tfspeedup.features.site.stored_causes import StoredCauses, parts_of
 from tfspeedup.features.site.views import View
 from tfspeedup.features.site.ways import CALLS, way
 from tfspeedup.records.record import Arm
+from tfspeedup.stats.current import Result
 from tfspeedup.stats.history import Step
 from tfspeedup.stats.upgrades import Upgrade
 
@@ -20,6 +22,16 @@ def worst_steps(upgrade: Upgrade) -> list[Step]:
     return list(worst.values())
 
 
+def changed_results(upgrade: Upgrade) -> list[tuple[Result, list[Arm]]]:
+    """For each case and each release on the way, the arms whose results changed there."""
+    found: dict[tuple[str, str], list[Arm]] = defaultdict(list)
+    for result, arm in upgrade.arms_on_the_way:
+        if arm.result_changes:
+            found[result.title, arm.install].append(arm)
+    by_title = {new.title: new for _, new in upgrade.cases}
+    return [(by_title[title], arms) for (title, _), arms in found.items()]
+
+
 def advice(upgrade: Upgrade) -> str:
     slower = {step.new.name for step in worst_steps(upgrade)}
     busier = {step.new.name for step in upgrade.steps_that_are("more instructions")}
@@ -28,7 +40,7 @@ def advice(upgrade: Upgrade) -> str:
         "running more instructions": busier - slower,
         "broken": {result.name for result, _ in upgrade.broken},
         "traced more often": {result.name for result, _ in upgrade.count_regressions},
-        "giving other results": {r.name for r, a in upgrade.arms_on_the_way if a.result_changes},
+        "giving other results": {result.name for result, _ in changed_results(upgrade)},
     }
     compared = units.plural(len({new.name for _, new in upgrade.cases}), "workload")
     if found := [
