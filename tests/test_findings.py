@@ -7,6 +7,7 @@ from collections import defaultdict
 import pytest
 
 from tfspeedup import paths, units
+from tfspeedup.features.site import rules_of_thumb
 from tfspeedup.features.site.views import views
 from tfspeedup.records.store import read_record
 from tfspeedup.subjects.catalogue import workloads
@@ -41,8 +42,13 @@ def stored_figures(machines):
 
 
 @pytest.fixture(scope="module")
-def figures():
-    return stored_figures(views(committed_records(), workloads()))
+def machines():
+    return views(committed_records(), workloads())
+
+
+@pytest.fixture(scope="module")
+def figures(machines):
+    return stored_figures(machines)
 
 
 def unfounded(text, figures):
@@ -76,3 +82,19 @@ def test_the_figures_in_fenced_blocks_are_those_of_a_stored_scan():
         if FIGURE.search(line) or (kind == "console" and not line.startswith(("$", "...")))
     ]
     assert len(shown) > 9 and [line for line in shown if line not in printed] == []
+
+
+def test_the_readme_counts_cases_as_the_front_page_does(machines):
+    rules = rules_of_thumb.rules(rules_of_thumb.cases_of(machines[0].current))
+    tally = re.compile(r"\d+ of \d+|lost to it in \d+")
+    said = tally.findall((paths.SUITE / "README.md").read_text(encoding="utf-8"))
+    assert sorted(said) == sorted(tally.findall(" ".join(rule.evidence for rule in rules)))
+
+
+def test_the_published_set_has_each_case_once_and_each_workload_from_one_run(machines):
+    records = {id(result.record): result.record for result in machines[0].ranked}.values()
+    names = {record.workload for record in records}
+    assert len({record.title for record in records}) == len(records)
+    assert len({(record.workload, record.run) for record in records}) == len(names)
+    assert min(record.rounds for record in records) >= 6
+    assert sum(len(record.installs) >= 11 for record in records) >= 40

@@ -146,7 +146,7 @@ def test_a_case_that_fills_the_memory_splits_the_releases_of_no_other(monkeypatc
     session = SimpleNamespace(memory_budget=10**10, max_launchers=12)
 
     class Case:
-        environments = list("abcdef")
+        environments = tuple("abcdef")
 
     def entries(size):
         return [Entry(Arm(install=e, mode="eager", private_bytes=size)) for e in Case.environments]
@@ -154,7 +154,7 @@ def test_a_case_that_fills_the_memory_splits_the_releases_of_no_other(monkeypatc
     Case.session, small, large, sizes = session, Case(), Case(), {}
 
     def note_groups(session, groups, work, on_measured):
-        sizes.update(dict.fromkeys(work, [len(group) for group in groups]))
+        sizes.update({case: [len(group) for group in groups] for case in work})
 
     monkeypatch.setattr(rounds, "_run_in_groups", note_groups)
     rounds.run_round({small: entries(10**7), large: entries(25 * 10**8)}, print)
