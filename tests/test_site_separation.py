@@ -164,7 +164,7 @@ def test_a_page_points_to_sizes_and_slowdowns_that_only_another_machine_has(tmp_
     there[0].machine.name = "bench"
     site = pages_of(tmp_path, *here, *there)
     assert (
-        "Other sizes, on bench, CPU: leaves 16." in Page(site / "workloads/tuple_maximum.html").text
+        "Other sizes, on bench, CPU: leaves=16." in Page(site / "workloads/tuple_maximum.html").text
     )
     slower, same = (Page(site / upgrade_page(*pair)).text for pair in (RELEASES[1:], RELEASES[:2]))
     assert "Not compared here, but slower on bench, CPU: tuple_maximum." in slower
