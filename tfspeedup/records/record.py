@@ -248,6 +248,10 @@ class Arm(Model):
         return self.status in ("ok", "differs")
 
     @property
+    def has_instructions(self) -> bool:
+        return bool(self.instruction_samples) and not self.why_uncounted
+
+    @property
     def is_reference(self) -> bool:
         """Whether the other modes are checked and timed against it."""
         return self.mode == "eager" or self.as_saved

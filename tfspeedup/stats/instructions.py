@@ -87,7 +87,6 @@ class Tally:
 
 def tally_for_time(old: Arm, new: Arm, metric: str) -> Tally | None:
     """The counts that bear on a change in that time, judged by the same threshold."""
-    are_counted = all(arm.instruction_samples and not arm.why_uncounted for arm in (old, new))
-    if are_counted and metric in COUNT_OF_TIME:
+    if old.has_instructions and new.has_instructions and metric in COUNT_OF_TIME:
         return Tally(old, new, COUNT_OF_TIME[metric], threshold_of(metric))
     return None

@@ -68,8 +68,7 @@ class Pair:
     def tallies(self) -> list[Tally]:
         """Its instructions per call and in the first call, if both sides have been counted."""
         limits = self.record.gate and self.record.gate.instruction_thresholds
-        arms = self.old, self.new
-        if not (limits and all(a.instruction_samples and not a.why_uncounted for a in arms)):
+        if not (limits and self.old.has_instructions and self.new.has_instructions):
             return []
         return [
             Tally(self.old, self.new, metric, limit)

@@ -135,8 +135,7 @@ class Cell:
 
     def _inside_threshold(self, confidence: float) -> bool:
         interval = self.ratio(confidence)
-        limit = 1 + self.threshold
-        return bool(interval and 1 / limit < interval.low and interval.high < limit)
+        return bool(interval and interval.is_within(1 + self.threshold))
 
 
 def threshold_of(metric: str) -> float:
