@@ -79,11 +79,11 @@ def test_every_built_in_form_has_words_for_a_reader():
         assert sorted(workload.form_words) == sorted(workload.forms), workload.name
 
 
-def rules_for(graph, xla):
-    """Twelve eager times from 12 µs to 25 ms, twice each. The others are functions of them."""
+def rules_for(graph, xla, shortest_s=12e-6):
+    """Twelve eager times that double, twice each. The others are functions of them."""
 
     def case(number):
-        eager = 12e-6 * 2 ** (number // 2)
+        eager = shortest_s * 2 ** (number // 2)
         times = {"eager": eager, "graph": graph(eager), "xla": xla(eager)}
         return synthetic_record(f"f{number}", seconds=lambda *arm: times[arm[-1]], seed=number)
 
@@ -104,6 +104,11 @@ def test_the_front_pages_rules_follow_the_figures():
         "Not as a rule: measure before you decorate.",
         "Add XLA only after measuring it.",
     ]
+
+
+def test_no_rule_reaches_far_below_the_shortest_call_that_was_measured():
+    advice = rules_for(lambda s: s / 3, lambda s: s / 3, shortest_s=0.006)
+    assert advice[0] == "Yes: decorate a step that takes 5 ms or more, and runs often."
 
 
 def upgrade_text(folder, factors, pair, *others):

@@ -1,5 +1,6 @@
 """The front page's answer over all workloads. Every word is chosen by the figures."""
 
+import bisect
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,7 +63,10 @@ def rules(cases: Sequence[SizedCase]) -> list[RuleOfThumb]:
     """When to decorate, when to add XLA, and when neither pays. A few cases make no rule."""
     if len(cases) < FEWEST_FOR_A_RULE:
         return []
-    least_s = next((time for time in ROUND_TIMES if _usually_gains_from(time, cases)), None)
+    # Nothing is known about calls much shorter than the shortest that was measured.
+    shortest = bisect.bisect_right(ROUND_TIMES, min(case.eager_s for case in cases))
+    limits = ROUND_TIMES[max(shortest - 1, 0) :]
+    least_s = next((time for time in limits if _usually_gains_from(time, cases)), None)
     return [_on_decorating(cases, least_s), *_on_adding_xla(cases), *_on_neither(cases, least_s)]
 
 
@@ -109,16 +113,16 @@ def _on_adding_xla(cases: Sequence[SizedCase]) -> Iterator[RuleOfThumb]:
     if len(gains) < FEWEST_FOR_A_RULE:
         return
 
-    def tally(first_s: float, last_s: float) -> tuple[int, int, int]:
+    def score(first_s: float, last_s: float) -> tuple[int, int, int]:
         some = [gain for time, gain in gains if first_s <= time < last_s]
         return sum(g.low > 1 for g in some), sum(g.high < 1 for g in some), len(some)
 
     def lead(time: float) -> int:
-        wins, losses, _ = tally(0, time)
+        wins, losses, _ = score(0, time)
         return wins - losses
 
     split_s = max(ROUND_TIMES, key=lead)
-    (wins, _, short), (_, losses, long) = tally(0, split_s), tally(split_s, float("inf"))
+    (wins, _, short), (_, losses, long) = score(0, split_s), score(split_s, float("inf"))
     if min(short, long) >= FEWEST_FOR_A_RULE and 2 * wins > short and 2 * losses > long:
         time = units.seconds(split_s, 1)
         yield RuleOfThumb(
@@ -127,7 +131,7 @@ def _on_adding_xla(cases: Sequence[SizedCase]) -> Iterator[RuleOfThumb]:
             f"to it in {losses} of {long} longer ones.",
         )
     else:
-        wins, losses, tried = tally(0, float("inf"))
+        wins, losses, tried = score(0, float("inf"))
         yield RuleOfThumb(
             "Add XLA only after measuring it.",
             f"It beat the plain graph in {wins} of {tried} cases, and lost to it in {losses}.",
