@@ -90,7 +90,7 @@ def test_a_change_on_import_is_noticed(tmp_path):
 
 def test_a_plot_has_its_look_and_leaves_the_settings_as_they_were(tmp_path):
     before = dict.copy(rcParams)
-    figure = heatmap({"a $row$": {}}, ["2.22.0"])
+    figure = heatmap({"a $row$": {}}, ["2.22.0"], "Changes")
     plot_style.save_figure(figure, tmp_path / "plot.svg")
     (label,) = figure.axes[0].get_yticklabels()
     assert (label.get_fontsize(), label.get_parse_math()) == (plot_style.FONT_POINTS, False)

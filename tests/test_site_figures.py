@@ -90,6 +90,17 @@ def test_the_heat_map_has_every_confirmed_change(site):
     assert len(confirmed) == 6 and confirmed <= set(map(id, drawn))
 
 
+def test_a_heat_map_with_too_many_rows_says_what_it_kept(site, monkeypatch):
+    monkeypatch.setattr("tfspeedup.features.site.figures.MAX_CHART_ROWS", 1)
+    (view,) = read_contents(site.parent / "results").views
+    figures = Figures(view, site)
+    figures.heatmap()
+    rows, _, title = figures.plots[0].arguments
+    worst = max(view.neighbour_steps, key=lambda step: step.ratio.value)
+    assert [worst in row.values() for row in rows.values()] == [True]
+    assert title.startswith("The 1 timings that changed most, of ")
+
+
 def test_no_place_in_a_table_is_empty(site):
     for page in site.rglob("*.html"):
         assert not re.search(r"<td[^>]*>\s*</td>", page.read_text()), page

@@ -47,7 +47,7 @@ def ratio_chart(comparison: Comparison) -> Figure:
 
 
 @style.styled
-def heatmap(rows: Mapping[str, Mapping[str, Step]], releases: Sequence[str]) -> Figure:
+def heatmap(rows: Mapping[str, Mapping[str, Step]], releases: Sequence[str], title: str) -> Figure:
     """Each cell holds the step from the release before. Only confirmed ones get a number."""
     figure, axes = style.row_figure(list(rows))
     axes.set_yticks(range(len(rows)), [style.shortened(label, HEAT_MAP_LETTERS) for label in rows])
@@ -73,5 +73,6 @@ def heatmap(rows: Mapping[str, Mapping[str, Step]], releases: Sequence[str]) -> 
     bar.set_ticks([0.5, 0.7, 1, 1.4, 2], labels=["0.5x", "0.7x", "1x", "1.4x", "2x"])
     bar.minorticks_off()
     bar.set_label("Time over that of the release before (grey: not paired)")
+    style.title(figure, title)
     figure.set_figheight(figure.get_figheight() + 0.8)
     return figure

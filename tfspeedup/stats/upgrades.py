@@ -32,7 +32,7 @@ class Upgrade:
         return {step.timing: step for step in self.steps}
 
     @property
-    def tally(self) -> Counter[str]:
+    def verdicts(self) -> Counter[str]:
         return Counter(step.verdict for step in self.steps)
 
     @property

@@ -1,5 +1,7 @@
 """Which figures the pages of a view need. They are drawn later, in other processes."""
 
+import heapq
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +44,10 @@ class Plot:
 
 def _age(result: Result) -> str:
     return " (older code)" if result.outdated else ""
+
+
+def _largest_change(row: dict[str, Step]) -> float:
+    return max(abs(math.log(step.ratio.value)) for step in row.values() if step.confirmed)
 
 
 class Figures:
@@ -107,11 +113,15 @@ class Figures:
             rows.setdefault(f"{step.new.title}, {what}{_age(step.new)}", {})[step.new.release] = (
                 step
             )
-        if not rows or len(rows) > MAX_CHART_ROWS:
+        if not rows:
             return None
+        kept = heapq.nlargest(MAX_CHART_ROWS, rows, key=lambda name: _largest_change(rows[name]))
+        title = f"The {len(kept)} timings that changed most, of {len(rows)}"
+        title = title if len(kept) < len(rows) else "Every timing with a confirmed change"
+        rows = {name: row for name, row in rows.items() if name in kept}
         releases = [r for r in self._view.releases if any(r in row for row in rows.values())]
         results = [result for step in steps for result in (step.old, step.new)]
-        return self._add("heatmap", results, changes.heatmap, rows, releases)
+        return self._add("heatmap", results, changes.heatmap, rows, releases, title)
 
     def _speedups(self, name: str, subjects: Sequence[SubjectView], narrow: bool = False) -> None:
         rows = [

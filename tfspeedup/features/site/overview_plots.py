@@ -120,7 +120,9 @@ def _figures(answer: Answer) -> list[str]:
     """There is no room for intervals here, so a time with a wide one gets only one digit."""
     best = answer.best
     if not best:
-        return ["none", "", "", ""]
+        graphs = [row for row in answer.rows if row.arm.mode != "eager"]
+        reason = units.speedup(graphs[0], answer.baseline)[0] if graphs else "eager only"
+        return [reason, "", "", ""]
     times = best.trace, best.first_call
     return [
         units.times(best.fair_speedup) or "none",

@@ -51,7 +51,7 @@ def advice(upgrade: Upgrade) -> str:
         return f"Check your code before this upgrade. Of {compared}, {' and '.join(found)}."
     if not upgrade.steps:
         return "There is no advice: nothing could be timed under both releases."
-    if unsure := upgrade.tally["unsure"]:
+    if unsure := upgrade.verdicts["unsure"]:
         hiding = units.plural(unsure, "unsure timing")
         return f"No slowdown is confirmed in {compared}, but {hiding} may hide one."
     if upgrade.settled_by_count:

@@ -30,7 +30,7 @@ UNCONFIRMED = {
 
 
 def summary(upgrade: Upgrade) -> str:
-    tally = upgrade.tally
+    found = upgrade.verdicts
     parts = []
     if broken := len(upgrade.broken):
         parts.append(f"{units.plural(broken, 'mode')} stopped working.")
@@ -39,12 +39,12 @@ def summary(upgrade: Upgrade) -> str:
     if not upgrade.steps:
         return " ".join([*parts, "Nothing could be timed under both."])
     parts.append(
-        f"Of {units.plural(len(upgrade.steps), 'timing')}, {tally['slower']} got slower and "
-        f"{tally['faster']} faster. {tally['same']} stayed the same, and {tally['unsure']} "
-        f"{'is' if tally['unsure'] == 1 else 'are'} unsure."
+        f"Of {units.plural(len(upgrade.steps), 'timing')}, {found['slower']} got slower and "
+        f"{found['faster']} faster. {found['same']} stayed the same, and {found['unsure']} "
+        f"{'is' if found['unsure'] == 1 else 'are'} unsure."
     )
     if upgrade.settled_by_count:
-        more, fewer, same = (tally[f"{word} instructions"] for word in ("more", "fewer", "same"))
+        more, fewer, same = (found[f"{word} instructions"] for word in ("more", "fewer", "same"))
         parts.append(
             f"Counts of instructions settled the other {upgrade.settled_by_count}: {more} higher, "
             f"{fewer} lower and {same} the same."

@@ -6,7 +6,7 @@ from tfspeedup.stats.alternatives import Alternative
 from tfspeedup.stats.estimates import Estimate
 from tfspeedup.stats.summary import Summary
 
-MODES = {
+MODE_WORDS = {
     "eager": "eager code",
     "graph": "tf.function",
     "xla": "tf.function(jit_compile=True)",
@@ -30,7 +30,7 @@ def form_words(row: Summary, subject: SubjectView) -> str:
 
 
 def mode_words(row: Summary) -> str:
-    return MODES.get(row.arm.mode, row.arm.mode)
+    return MODE_WORDS.get(row.arm.mode, row.arm.mode)
 
 
 def way(row: Summary, subject: SubjectView) -> str:

@@ -25,7 +25,7 @@ FAMILIES = {
     "state": "Variables, objects, and where the decorator goes.",
     "models": "Small Keras models, from narrow to wide.",
 }
-MODES = {
+MODE_MEANINGS = {
     "eager": "Undecorated.",
     "graph": "Under tf.function.",
     "xla": "Under tf.function(jit_compile=True).",
