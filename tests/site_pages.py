@@ -28,7 +28,9 @@ class Page(HTMLParser):
 def pages_of(folder, *records, targets=()):
     """With an empty file for each figure."""
     contents = read_contents(store(folder / "results", *records), targets)
-    for plot in write_pages(contents, folder / "site"):
+    plots = []
+    write_pages(contents, folder / "site", plots.append)
+    for plot in plots:
         for path in plot.paths:
             path.touch()
     return folder / "site"

@@ -83,9 +83,9 @@ def test_every_point_of_the_explorer_is_in_the_csv(site):
 
 def test_the_heat_map_has_every_confirmed_change(site):
     (view,) = read_contents(site.parent / "results").views
-    figures = Figures(view, site)
-    figures.heatmap()
-    drawn = [step for row in figures.plots[0].arguments[0].values() for step in row.values()]
+    plots = []
+    Figures(view, site, plots.append).heatmap()
+    drawn = [step for row in plots[0].arguments[0].values() for step in row.values()]
     confirmed = {id(step) for step in view.neighbour_steps if step.confirmed}
     assert len(confirmed) == 6 and confirmed <= set(map(id, drawn))
 
@@ -93,9 +93,9 @@ def test_the_heat_map_has_every_confirmed_change(site):
 def test_a_heat_map_with_too_many_rows_says_what_it_kept(site, monkeypatch):
     monkeypatch.setattr("tfspeedup.features.site.figures.MAX_CHART_ROWS", 1)
     (view,) = read_contents(site.parent / "results").views
-    figures = Figures(view, site)
-    figures.heatmap()
-    rows, _, title = figures.plots[0].arguments
+    plots = []
+    Figures(view, site, plots.append).heatmap()
+    rows, _, title = plots[0].arguments
     worst = max(view.neighbour_steps, key=lambda step: step.ratio.value)
     assert [worst in row.values() for row in rows.values()] == [True]
     assert title.startswith("The 1 timings that changed most, of ")

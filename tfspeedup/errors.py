@@ -44,4 +44,6 @@ def readable(text: str) -> str:
 
 def printable(text: str) -> str:
     """Control characters could rewrite the screen."""
+    if text.isprintable():  # The site asks this of every cell, and nearly all are.
+        return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

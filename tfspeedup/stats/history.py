@@ -61,7 +61,7 @@ class Step:
                 return "same instructions"
         return None
 
-    @property
+    @cached_property
     def rows(self) -> tuple[Summary, Summary]:
         """The arm's figures under the old release and under the new."""
         old, new = (r.answer.row(self.arm.form, self.arm.mode) for r in (self.old, self.new))
@@ -79,7 +79,7 @@ class Step:
         old = self.times[0]
         return old.value * (self.ratio.value - 1) if old else None
 
-    @property
+    @cached_property
     def times(self) -> list[Estimate | None]:
         """The new time is the old one times the paired ratio, so that the three agree."""
         old, new = (row.time(self.metric) for row in self.rows)

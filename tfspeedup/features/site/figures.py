@@ -1,4 +1,4 @@
-"""Which figures the pages of a view need. They are drawn later, in other processes."""
+"""Which figures the pages of a view need. Other processes draw them."""
 
 import heapq
 import math
@@ -42,6 +42,9 @@ class Plot:
         save_figure(self.chart(*self.arguments), *self.paths, stamp=self.stamp)
 
 
+OnPlot = Callable[[Plot], None]
+
+
 def _age(result: Result) -> str:
     return " (older code)" if result.outdated else ""
 
@@ -51,11 +54,10 @@ def _largest_change(row: dict[str, Step]) -> float:
 
 
 class Figures:
-    """Collects the plots of one view. A method returns the names by which pages link to them."""
+    """Orders the plots of one view. A method returns the names by which pages link to them."""
 
-    def __init__(self, view: View, folder: Path) -> None:
-        self._view, self._folder = view, folder
-        self.plots: list[Plot] = []
+    def __init__(self, view: View, folder: Path, on_plot: OnPlot) -> None:
+        self._view, self._folder, self._on_plot = view, folder, on_plot
 
     def overview(self) -> None:
         view = self._view
@@ -142,5 +144,5 @@ class Figures:
         self, name: str, results: Sequence[Result], chart: Callable[..., Figure], *arguments: Any
     ) -> str:
         stamp, has_png = provenance.stamp(results), "/" not in name
-        self.plots.append(Plot(self._folder / name, chart, arguments, stamp, has_png))
+        self._on_plot(Plot(self._folder / name, chart, arguments, stamp, has_png))
         return name

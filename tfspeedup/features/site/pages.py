@@ -26,7 +26,7 @@ from tfspeedup.features.site import (
 )
 from tfspeedup.features.site.contents import Contents
 from tfspeedup.features.site.downloads import write_downloads
-from tfspeedup.features.site.figures import Figures, Plot
+from tfspeedup.features.site.figures import Figures, OnPlot
 from tfspeedup.features.site.notices import notices
 from tfspeedup.features.site.views import SubjectView, View
 from tfspeedup.files import slug
@@ -105,22 +105,22 @@ def _search_words(subject: SubjectView, code: Sequence[listings.Listing]) -> str
 
 
 class Pages:
-    def __init__(self, view: View, contents: Contents, site: Path, has_explorer: bool) -> None:
+    def __init__(
+        self, view: View, contents: Contents, site: Path, has_explorer: bool, on_plot: OnPlot
+    ) -> None:
         self._view, self._contents, self._site = view, contents, site
         self._has_explorer = has_explorer
         self._folder = site / contents.folder_of(view)
-        self._figures = Figures(view, self._folder)
+        self._figures = Figures(view, self._folder, on_plot)
 
-    def write(self) -> list[Plot]:
+    def write(self) -> None:
+        """Pages with figures come first, so that those are drawn while the rest is written."""
         view = self._view
         self._overview()
         self._page(
             "about.html", results=[subject.headline for subject in view.current or view.subjects]
         )
         self._page("regressions.html", heatmap=self._figures.heatmap())
-        for pair, upgrade in view.upgrades.items():
-            self._page("releases.html", upgrade_page(*pair), upgrade=upgrade)
-        self._cause_pages()
         words, pairs = {}, {}
         for subject in view.subjects:
             shown, rest = listings.listings(subject)
@@ -137,6 +137,9 @@ class Pages:
                     s for s in view.neighbour_steps if s.confirmed and s.new.name == subject.name
                 ],
             )
+        for pair, upgrade in view.upgrades.items():
+            self._page("releases.html", upgrade_page(*pair), upgrade=upgrade)
+        self._cause_pages()
         self._page("guide.html", pairs=pairs)
         measured = [subject.workload for subject in view.subjects]
         unmeasured = [w for w in self._contents.workloads if w not in measured]
@@ -144,7 +147,6 @@ class Pages:
         write_downloads(view, self._contents.causes(view.is_published), self._folder)
         if view is self._contents.views[0]:
             self._shared()
-        return self._figures.plots
 
     def _page(self, template: str, name: str | None = None, **values: Any) -> None:
         path = self._folder / (name or template)
