@@ -65,7 +65,7 @@ def test_the_page_and_the_download_give_the_count_beside_the_time(tmp_path):
     assert [float(row["instruction_ratio"]) for row in rows] == [pytest.approx(1.06, 1e-3)]
 
 
-def processes_counted(monkeypatch, record, count_of):
+def processes_counted(monkeypatch, record, count_of, progress=None):
     """How many processes each release's eager arm gets, and the order of their first ones."""
     order = {}
 
@@ -80,7 +80,9 @@ def processes_counted(monkeypatch, record, count_of):
         session=SimpleNamespace(max_launchers=2),
         environments=record.installs,
     )
-    counting.count_instructions([measurement], unsettled_arms, Progress(), lambda _: None)
+    counting.count_instructions(
+        [measurement], unsettled_arms, progress or Progress(), lambda _: None
+    )
     return [len(record.arm(r, None, "eager").instruction_samples) for r in RELEASES], list(order)
 
 
@@ -97,6 +99,14 @@ def test_each_open_step_is_counted_until_it_is_settled(monkeypatch, noise, count
     record = synthetic_record("bool_flag", RELEASES, noise=noise)
     found, order = processes_counted(monkeypatch, record, count_of)
     assert found == processes and order[-1] == RELEASES[0]
+
+
+def test_the_progress_bar_expects_the_counts_of_all_releases_from_the_start(monkeypatch):
+    record, progress, expected = synthetic_record("bool_flag", RELEASES, noise=0.1), Progress(), []
+    progress.expect = expected.append
+    wanted = len(unsettled_arms(record))
+    processes_counted(monkeypatch, record, lambda arm: 1000, progress)
+    assert expected[0] == wanted > 2 * len(RELEASES) and expected == sorted(expected, reverse=True)
 
 
 def test_no_step_is_counted_that_its_times_have_settled():

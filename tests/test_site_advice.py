@@ -109,6 +109,7 @@ def test_the_front_pages_rules_follow_the_figures():
 def test_no_rule_reaches_far_below_the_shortest_call_that_was_measured():
     advice = rules_for(lambda s: s / 3, lambda s: s / 3, shortest_s=0.006)
     assert advice[0] == "Yes: decorate a step that takes 5 ms or more, and runs often."
+    assert advice[-1] == "Under 5 ms a call, measure it yourself."
 
 
 def upgrade_text(folder, factors, pair, *others):
@@ -181,7 +182,7 @@ def test_a_cause_has_its_flame_graph_and_names_other_hardware(tmp_path):
     ]
     site = pages_of(tmp_path, history(), record)
     page = Page(site / "regressions.html")
-    assert "Profiled on other hardware: Another (2 cores). Flame graph" in page.text
+    assert "Profiled on another machine: Another (2 cores). Flame graph" in page.text
     (link,) = {target for target in page.targets if "causes/" in target}
     assert "<b>slow</b>" in Page(site / link).text
 

@@ -51,18 +51,19 @@ def count_instructions(
     """
     environments = max((measurement.environments for measurement in measurements), key=len)
     most = max(2, min(core_count(), measurements[0].session.max_launchers))
-    while any(wanted(measurement.record) for measurement in measurements):
+    while any((left := {id(m): len(wanted(m.record)) for m in measurements}).values()):
         for group, measurement in product(in_groups(environments[::-1], most), measurements):
             labels = [environment.label for environment in group]
             while due := [arm for arm in wanted(measurement.record) if arm.install in labels]:
                 arms = [a for a in due if (a.form, a.mode) == (due[0].form, due[0].mode)]
-                progress.expect(len(due))
+                progress.expect(sum(left.values()))
                 progress.begin(f"Counting instructions: {measurement.subject.title}, {due[0].mode}")
                 for arm, found in zip(arms, count_arms(measurement, arms), strict=True):
                     if isinstance(found, WorkerError):
                         arm.why_uncounted = f"under Valgrind, {found}"
                     else:
                         arm.instruction_samples.append(found.sample)
+                left[id(measurement)] = len(wanted(measurement.record))
                 on_measured(measurement)
                 progress.advance(len(arms))
 

@@ -139,9 +139,12 @@ def _on_adding_xla(cases: Sequence[SizedCase]) -> Iterator[RuleOfThumb]:
 
 
 def _on_neither(cases: Sequence[SizedCase], least_s: float | None) -> Iterator[RuleOfThumb]:
-    short = [case for case in cases if case.eager_s < (least_s or 0)]
-    if least_s and len(short) >= FEWEST_FOR_A_RULE:
+    if least_s is None:
+        return
+    short, time = [case for case in cases if case.eager_s < least_s], units.seconds(least_s, 1)
+    if len(short) < FEWEST_FOR_A_RULE:
+        evidence = "These results have too few such cases to say where a graph stops paying."
+        yield RuleOfThumb(f"Under {time} a call, measure it yourself.", evidence)
+    else:
         evidence = f"A graph was clearly faster in {len(_wins(short))} of {len(short)} such cases."
-        yield RuleOfThumb(
-            f"Under {units.seconds(least_s, 1)} a call, expect neither to pay.", evidence
-        )
+        yield RuleOfThumb(f"Under {time} a call, expect neither to pay.", evidence)

@@ -81,7 +81,7 @@ def overall_details(subjects: Sequence[SubjectView]) -> list[str]:
         sentences.append(f"Each is at its largest measured size. {swept}")
     sentences += xla_against_graph({subject.name: subject.answer for subject in subjects})
     if others := len(subjects) - len(_fair(subject.headline for subject in subjects)):
-        sentences.append(f"{others} more gave no fair speedup; the table says why.")
+        sentences.append(f"The table says why {others} more gave no fair speedup.")
     return sentences
 
 
