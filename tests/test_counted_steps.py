@@ -65,25 +65,22 @@ def test_the_page_and_the_download_give_the_count_beside_the_time(tmp_path):
     assert [float(row["instruction_ratio"]) for row in rows] == [pytest.approx(1.06, 1e-3)]
 
 
-def processes_counted(monkeypatch, record, count_of, progress=None):
-    """How many processes each release's eager arm gets, and the order of their first ones."""
-    order = {}
+def count_all(monkeypatch, records, count_of, progress=None):
+    """Returns each arm that was counted, with its workload's name, in order."""
+    order = []
 
     def count_arms(measurement, arms):
-        order.update(dict.fromkeys(arm.install for arm in arms))
+        order.extend((measurement.record.workload, arm) for arm in arms)
         return [SimpleNamespace(sample=sample(count_of(arm))) for arm in arms]
 
     monkeypatch.setattr(counting, "count_arms", count_arms)
-    measurement = SimpleNamespace(
-        record=record,
-        subject=record,
-        session=SimpleNamespace(max_launchers=2),
-        environments=record.installs,
-    )
-    counting.count_instructions(
-        [measurement], unsettled_arms, progress or Progress(), lambda _: None
-    )
-    return [len(record.arm(r, None, "eager").instruction_samples) for r in RELEASES], list(order)
+    session = SimpleNamespace(max_launchers=2)
+    measurements = [
+        SimpleNamespace(record=r, subject=r, session=session, environments=r.installs)
+        for r in records
+    ]
+    counting.count_instructions(measurements, unsettled_arms, progress or Progress(), lambda _: 0)
+    return order
 
 
 @pytest.mark.parametrize(
@@ -97,15 +94,26 @@ def processes_counted(monkeypatch, record, count_of, progress=None):
 )  # fmt: skip
 def test_each_open_step_is_counted_until_it_is_settled(monkeypatch, noise, count_of, processes):
     record = synthetic_record("bool_flag", RELEASES, noise=noise)
-    found, order = processes_counted(monkeypatch, record, count_of)
-    assert found == processes and order[-1] == RELEASES[0]
+    order = count_all(monkeypatch, [record], count_of)
+    found = [len(record.arm(r, None, "eager").instruction_samples) for r in RELEASES]
+    assert found == processes
+    assert list(dict.fromkeys(arm.install for _, arm in order))[-1] == RELEASES[0]
+
+
+def test_the_cheapest_arms_are_counted_first_whichever_case_they_are_in(monkeypatch):
+    records = [
+        synthetic_record(name, (OLD, NEW), lambda *_, s=seconds: s, noise=0.1)
+        for name, seconds in (("mlp_training", 1.0), ("bool_flag", 1e-4))
+    ]
+    names = [name for name, _ in count_all(monkeypatch, records, lambda arm: 1000)]
+    assert names == sorted(names) and len(set(names)) == 2
 
 
 def test_the_progress_bar_expects_the_counts_of_all_releases_from_the_start(monkeypatch):
     record, progress, expected = synthetic_record("bool_flag", RELEASES, noise=0.1), Progress(), []
     progress.expect = expected.append
     wanted = len(unsettled_arms(record))
-    processes_counted(monkeypatch, record, lambda arm: 1000, progress)
+    count_all(monkeypatch, [record], lambda arm: 1000, progress)
     assert expected[0] == wanted > 2 * len(RELEASES) and expected == sorted(expected, reverse=True)
 
 

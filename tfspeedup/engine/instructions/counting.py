@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import product
 from typing import NamedTuple
 
 from tfspeedup.engine.instructions.callgrind import dump_files, under_callgrind
@@ -47,25 +46,39 @@ def count_instructions(
 ) -> None:
     """Gives one more sample to each arm that is wanted, until none is.
 
-    The last environments come first, since the newest releases matter most if it is stopped.
+    It may be stopped at any time. So the last environments, the newest releases, come first, and
+    among them the arms that cost least.
     """
     environments = max((measurement.environments for measurement in measurements), key=len)
     most = max(2, min(core_count(), measurements[0].session.max_launchers))
-    while any((left := {id(m): len(wanted(m.record)) for m in measurements}).values()):
-        for group, measurement in product(in_groups(environments[::-1], most), measurements):
+    while any(left := [wanted(measurement.record) for measurement in measurements]):
+        for group in in_groups(environments[::-1], most):
             labels = [environment.label for environment in group]
-            while due := [arm for arm in wanted(measurement.record) if arm.install in labels]:
-                arms = [a for a in due if (a.form, a.mode) == (due[0].form, due[0].mode)]
-                progress.expect(sum(left.values()))
-                progress.begin(f"Counting instructions: {measurement.subject.title}, {due[0].mode}")
-                for arm, found in zip(arms, count_arms(measurement, arms), strict=True):
-                    if isinstance(found, WorkerError):
-                        arm.why_uncounted = f"under Valgrind, {found}"
-                    else:
-                        arm.instruction_samples.append(found.sample)
-                left[id(measurement)] = len(wanted(measurement.record))
+            while due := [
+                (n, a) for n, arms in enumerate(left) for a in arms if a.install in labels
+            ]:
+                number, first = min(due, key=lambda entry: _place_in_line(entry[1]))
+                measurement, row = measurements[number], (number, first.form, first.mode)
+                arms = [arm for n, arm in due if (n, arm.form, arm.mode) == row]
+                progress.expect(sum(map(len, left)))
+                progress.begin(f"Counting instructions: {measurement.subject.title}, {first.mode}")
+                _add_samples(measurement, arms)
+                left[number] = wanted(measurement.record)
                 on_measured(measurement)
                 progress.advance(len(arms))
+
+
+def _place_in_line(arm: Arm) -> tuple[bool, float]:
+    """A count that two processes have not settled may never settle, so it waits for the others."""
+    return len(arm.instruction_samples) >= 2, arm.samples[0].first_call_s if arm.samples else 0
+
+
+def _add_samples(measurement: Measurement, arms: Sequence[Arm]) -> None:
+    for arm, found in zip(arms, count_arms(measurement, arms), strict=True):
+        if isinstance(found, WorkerError):
+            arm.why_uncounted = f"under Valgrind, {found}"
+        else:
+            arm.instruction_samples.append(found.sample)
 
 
 def never_counted(record: Record) -> list[Arm]:
