@@ -7,6 +7,7 @@ from site_pages import Page, pages_of
 from site_records import RELEASES, explained, history, without_result
 from support import synthetic_record
 
+from tfspeedup import units
 from tfspeedup.features.site import recommendations, rules_of_thumb
 from tfspeedup.features.site.pages import upgrade_page
 from tfspeedup.features.site.views import views
@@ -211,3 +212,7 @@ def test_search_knows_a_readers_words(tmp_path, word, workload):
     site = pages_of(tmp_path, synthetic_record(workload), synthetic_record("conditional"))
     rows = re.findall(r'id="w-(\w+)" data-words="([^"]*)"', (site / "workloads.html").read_text())
     assert [name for name, words in rows if word in words] == [workload]
+
+
+def test_a_list_in_a_sentence_has_one_and():
+    assert [units.listed("abc"[:n]) for n in (1, 2, 3)] == ["a", "a and b", "a, b and c"]

@@ -1,7 +1,7 @@
 """Numbers as people read them, with no more digits than the measurement supports."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tfspeedup.modes import runs_a_graph
 from tfspeedup.stats.estimates import Estimate
@@ -115,6 +115,11 @@ def break_even(summary: Summary) -> str:
 
 def count(value: float) -> str:
     return f"{float(f'{value:.2g}'):,.0f}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """As in a sentence: "a", "a and b", "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def plural(count: int, noun: str) -> str:

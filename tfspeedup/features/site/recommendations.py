@@ -58,7 +58,7 @@ def _what_to_avoid(subject: SubjectView) -> Iterator[str]:
         if other.decisive[1].value >= WORTH_AVOIDING and other.row is not used
     ]
     if costly := list(dict.fromkeys(costly)):
-        yield f"Avoid {' and '.join(filter(None, [', '.join(costly[:-1]), costly[-1]]))}."
+        yield f"Avoid {units.listed(costly)}."
 
 
 def _on_xla(answer: Answer) -> Iterator[str]:

@@ -48,7 +48,7 @@ def advice(upgrade: Upgrade) -> str:
         for harm, names in harms.items()
         if names
     ]:
-        return f"Check your code before this upgrade. Of {compared}, {' and '.join(found)}."
+        return f"Check your code before this upgrade. Of {compared}, {units.listed(found)}."
     if not upgrade.steps:
         return "There is no advice: nothing could be timed under both releases."
     if unsure := upgrade.verdicts["unsure"]:
