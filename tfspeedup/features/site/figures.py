@@ -50,7 +50,8 @@ def _age(result: Result) -> str:
 
 
 def _largest_change(row: dict[str, Step]) -> float:
-    return max(abs(math.log(step.ratio.value)) for step in row.values() if step.confirmed)
+    sizes = (abs(math.log(step.ratio.value)) for step in row.values() if step.confirmed)
+    return max(sizes, default=0)
 
 
 class Figures:
