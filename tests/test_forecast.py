@@ -6,9 +6,8 @@ import pytest
 from support import program
 
 from tfspeedup.engine.measurement import Measurement
-from tfspeedup.engine.worker import Worker
+from tfspeedup.engine.worker import Worker, WorkerError
 from tfspeedup.environments.specs import resolve_environment
-from tfspeedup.features.check.forecast import TRIAL
 from tfspeedup.subjects.functions import function_subject
 
 TRAINING = """
@@ -28,6 +27,10 @@ REPLAYED = {
     "two paths": ("def step(x): return tf.exp(x) if x[0] > 3 else -x", 2),
     "random ops": ("def step(x): return x + tf.random.normal([3]) * tf.random.uniform([])", 1),
     "a Python number": ("def step(x): return x * float(x[0])", 1),
+    "many small values": (
+        "def step(x): return [float(tf.reduce_sum(x * float(x[0] + n))) for n in range(5)]",
+        1,
+    ),
     "a NumPy detour": ("def step(x): return tf.square(np.sort(np.asarray(x + 1)))", 1),
     "strings": ("def step(x): return tf.strings.split(tf.strings.as_string(x), '.')", 1),
     "sparse tensors": (
@@ -73,10 +76,13 @@ def step(x): table.insert(1, count := table.lookup(1) + 1); return count
 def trial(session, environment, folder, source):
     subject = function_subject(program(folder, source), "inputs")
     measurement = Measurement.new(session, subject, [environment], "test", "check")
-    arm = measurement.add_arm(environment, None, "eager")
-    with contextlib.closing(Worker(measurement, arm, extension=TRIAL)) as worker:
+    arm = measurement.add_arm(environment, None, "replay")
+    with contextlib.closing(Worker(measurement, arm)) as worker:
         worker.load()
-        return worker.ask("try_replay")
+        try:
+            return worker.ask("start", first_pass=8, leave_out=[], alone=True)
+        except WorkerError as error:
+            return {"obstacle": error.failure.reason}
 
 
 @pytest.mark.parametrize("name", REPLAYED)
@@ -94,7 +100,6 @@ def test_what_cannot_be_replayed_is_named(session, environment, tmp_path, source
 def test_only_the_time_outside_tensorflow_may_stay(session, environment, tmp_path):
     source = "def step(x):\n    time.sleep(0.01)\n    return tf.exp(x) + x"
     found = trial(session, environment, tmp_path, source)
-    assert found["ops"] == 2
     assert found["outside_s"] >= 0.01
 
 

@@ -7,11 +7,15 @@ import pytest
 from scan_support import DESCENT, WATCHED, function_named, scan, script_in
 from support import cli, write_files
 
+from tfspeedup.engine.progress import Progress
 from tfspeedup.errors import MeasurementError
+from tfspeedup.features.scan.forecasts import forecast_hot_functions
 from tfspeedup.features.scan.runner import Plan
+from tfspeedup.features.scan.runs import Runs
 from tfspeedup.features.scan.scan_output import gain_sentence, scan_json
 from tfspeedup.features.scan.script import module_subject
 from tfspeedup.features.scan.verification import Reference
+from tfspeedup.features.scan.version import Version
 
 
 def test_it_runs_as_python_would_and_counts_what_each_function_does(runner, tmp_path):
@@ -189,3 +193,35 @@ def test_an_installed_module_may_set_variables_and_catch_everything(runner, tmp_
 def test_a_mistyped_script_is_named(tmp_path):
     script_in(tmp_path)
     assert "no file" in cli("scan", "trian.py", status=2, cwd=tmp_path)
+
+
+def test_hot_work_that_gets_no_patch_gets_a_forecast(runner, tmp_path):
+    source = """
+        def act(x):
+            for _ in range(12):
+                x = tf.tanh(x) * float(x[0])
+            return x
+        def pipe(x):
+            return [float(row) for row in tf.data.Dataset.from_tensor_slices(x + 1)]
+        for x in tf.data.Dataset.from_tensors(tf.ones([3])).repeat(40):
+            act(x)
+            pipe(x)
+    """
+    original = Version(runner.run(script := script_in(tmp_path, source), WATCHED))
+    found = forecast_hot_functions(original, Runs(runner, script, Progress()))
+    by_name = {key.rpartition("::")[2]: value for key, value in found.items()}
+    assert 1 < by_name["act"].value < by_name["act"].high
+    assert "tf.data" in by_name["pipe"]
+
+
+def test_a_loop_over_a_dataset_is_forecast_by_its_laps(runner, tmp_path):
+    source = """
+        total = tf.Variable(0.0)
+        for x in tf.data.Dataset.from_tensors(tf.ones([3])).repeat(60):
+            for _ in range(4):
+                x = tf.tanh(x) * float(x[0])
+                total.assign_add(float(x[1]))
+    """
+    row = function_named(scan(runner, script_in(tmp_path, source)), "<module>")
+    assert not row["patched"]
+    assert row["forecast"]["low"] < row["forecast"]["value"] < row["forecast"]["high"]

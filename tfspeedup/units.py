@@ -141,3 +141,8 @@ WIDEST_INTERVAL = 2.0
 
 def is_rough(estimate: Estimate | None) -> bool:
     return bool(estimate and estimate.high > WIDEST_INTERVAL * estimate.low)
+
+
+def about(forecast: Estimate) -> str:
+    value, low, high = (number(x, 2) for x in (forecast.value, forecast.low, forecast.high))
+    return f"about {value}x ({low} to {high})"

@@ -52,7 +52,7 @@ def _beside_the_truth(*measurements: Measurement) -> dict[str, Any]:
     time_rounds(measurements, until_round(ROUNDS), Progress())
     before, after = (estimate(arm, "steady_s") for arm in (eager, fast))
     assert before and after, (eager.reason, fast.reason)
-    found = forecast(measurements[0], eager, Progress(), with_xla=False)
+    found = forecast(measurements[0], eager, Progress(), most_compiled=-1)
     return {"measured": before.value / after.value, **dataclasses.asdict(found)}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any, Callable, NamedTuple
 
@@ -21,6 +22,8 @@ Source = tuple[int, int]
 OUTSIDE = -1
 # These do no work, so it is no loss if a graph drops one that nothing uses.
 FREE_OPS = ("Identity", "ReadVariableOp", "Shape", "ShapeN", "Rank", "Size")
+# Building and optimising a graph takes about a millisecond an op.
+MOST_OPS = 40_000
 
 
 class Op(NamedTuple):
@@ -33,16 +36,23 @@ class Op(NamedTuple):
 
 
 class Recording(Listener):
-    """The ops of one call. Making one calls the function, and raises what that raises."""
+    """The ops of one call. It records them while it is entered."""
 
     wants_lines = False
 
-    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    def __init__(self, arguments: Any, skips_input: bool = False) -> None:
+        """Where the `arguments` are not known, None makes data of all tensors from before.
+
+        With `skips_input`, an element of a dataset counts as such data too.
+        """
         self.ops: list[Op] = []
         self.outside: list[Any] = []
         """The tensors that it used and no op made: arguments, constants and handles."""
         self.results: dict[Source, Any] = {}
         """The tensors that Python read or was given, and those that no op went on to use."""
+        self.returned: set[Source | None] = set()
+        self.input_s = 0.0
+        """The wait for those elements."""
         self.draws: dict[Source, Any] = {}
         self.uses_other_threads = False
         self.variables_before: list[tuple[Any, Any]] = []
@@ -52,25 +62,38 @@ class Recording(Listener):
         self._graphs: list[Any] = []
         self._thread = threading.get_ident()
         self._is_paused = self._is_in_gradient = False
-        self._arguments = {t._id for t in _tensors_in((args, kwargs))}
-        self._first_id = tf.constant(0)._id
-        with contextlib.ExitStack() as hooks:
-            hooks.enter_context(subscribe(self))
-            for hook in self._hooks():
-                hooks.enter_context(hook)
-            returned = function(*args, **kwargs)
-        for tensor in _tensors_in(returned):
+        self._arguments = {t._id for t in _tensors_in(arguments)}
+        self._first_id = -1 if arguments is None else tf.constant(0)._id
+        self._skips_input = skips_input
+        self._hooked = contextlib.ExitStack()
+
+    def __enter__(self) -> Recording:
+        self._hooked.enter_context(subscribe(self))
+        for hook in self._hooks():
+            self._hooked.enter_context(hook)
+        return self
+
+    def note_returned(self, value: Any) -> None:
+        for tensor in _tensors_in(value):
             self._keep(tensor)
+            self.returned.add(self._made_by_an_op(tensor))
+
+    def __exit__(self, *exception: object) -> None:
+        self._hooked.close()
         self.results = dict(sorted({**self._unused, **self.results}.items(), key=lambda r: r[0]))
         self.variables_after = [read_variable(handle) for handle, _ in self.variables_before]
 
+    def is_argument(self, tensor: Any) -> bool:
+        return tensor._id in self._arguments
+
     def is_data(self, tensor: Any) -> bool:
         """Whether a tensor from outside is one that a graph must be fed, and may not fold."""
-        if tensor._id in self._arguments:
+        if self.is_argument(tensor):
             return True
         # Shapes and axes are short lists of integers, and XLA needs them to be constants.
         is_shape = tensor.dtype.is_integer and tensor.shape.rank == 1 and tensor.shape[0] <= 8
-        return tensor._id > self._first_id and tensor.shape.rank > 0 and not is_shape
+        is_array = _is_plain(tensor) and tensor.shape.rank > 0
+        return tensor._id > self._first_id and is_array and not is_shape
 
     def graph_runs(self, concrete: Any, call: LiveCall | None) -> None:
         self._graphs.append(concrete)  # the runtime forgets a graph once Python does
@@ -86,8 +109,13 @@ class Recording(Listener):
     def _execute(self, original: Callable[..., Any], *args: Any) -> Any:
         _, device, name, inputs, attributes, _ = args
         name = tf.compat.as_str(name)
-        if self._is_paused or name == "DestroyResourceOp":
+        if self._is_paused or name == "DestroyResourceOp" or len(self.ops) > MOST_OPS:
             return original(*args)
+        if self._skips_input and name.startswith("IteratorGetNext"):
+            began = time.perf_counter()
+            element = original(*args)
+            self.input_s += time.perf_counter() - began
+            return element
         self.uses_other_threads |= threading.get_ident() != self._thread
         sources = tuple(map(self._source_of, inputs))
         outputs = original(*args)

@@ -68,7 +68,7 @@ class Stopwatch:
         self._cold = yield from self.worker.asking(
             "start", first_pass=FIRST_PASS_CALLS, leave_out=arm.left_out, alone=self.times_cold
         )
-        arm.endless = self.endless
+        arm.endless, arm.outside_s = self.endless, self._cold.get("outside_s")
         arm.first_pass_calls = FIRST_PASS_CALLS if self.endless else self._cold["inputs"]
 
     def estimate_call(self) -> None:

@@ -12,6 +12,7 @@ from tfspeedup.diagnose.rules.hidden_cost import EagerLoop
 from tfspeedup.errors import readable
 from tfspeedup.features.scan.attempts import Attempt, wasted_builds
 from tfspeedup.features.scan.editing import candidates
+from tfspeedup.features.scan.forecasts import HOT_SHARE, is_hot
 from tfspeedup.features.scan.function_calls import FunctionCalls
 from tfspeedup.features.scan.payoff import Pair
 from tfspeedup.features.scan.reading.conditions import Condition
@@ -27,6 +28,7 @@ from tfspeedup.features.scan.scan_findings import (
 from tfspeedup.features.scan.script_runs import ScriptRun
 from tfspeedup.features.scan.trials import WORTH_A_PERSON, Evidence, Trial
 from tfspeedup.records.events import Arguments
+from tfspeedup.stats.estimates import Estimate
 
 ScanVerdict = Literal[
     "decorate",
@@ -58,6 +60,8 @@ class FunctionAdvice:
     """What its edit assumes."""
     gain: float | None = None
     """For an edit with conditions, the script's speedup by it in one run."""
+    forecast: Estimate | str | None = None
+    """For hot work that stays eager, its speedup as a graph, or why that is not known."""
 
     @property
     def argument_kinds(self) -> dict[str, str]:
@@ -122,8 +126,17 @@ def advise(evidence: Evidence) -> list[FunctionAdvice]:
         for row in measured_rows(evidence)
         if (row.name, row.file, row.line) not in taken
     ]
+    rows = [_with_forecast(row, evidence) for row in rows]
     rows = [_in_users_lines(row, program) for row in [*rows, *rewrites]]
     return sorted(rows, key=lambda row: -row.share)
+
+
+def _with_forecast(row: FunctionAdvice, evidence: Evidence) -> FunctionAdvice:
+    is_left = row.verdict in ("keep-eager", "fix-first", "unsure") and not row.is_patched
+    run = evidence.best.run
+    if is_left and row.share >= HOT_SHARE and is_hot(run.calls_of(row.calls.key), run):
+        return replace(row, forecast=evidence.forecasts.get(row.calls.key))
+    return row
 
 
 def _in_users_lines(row: FunctionAdvice, program: Program) -> FunctionAdvice:

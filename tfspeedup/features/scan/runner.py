@@ -49,6 +49,8 @@ class Plan:
     watch: bool = False
     diagnose: bool = False
     """Also look for Python's side effects."""
+    replayed: list[str] = field(default_factory=list)
+    """Functions and loops to time against a replay. The run ends when that is done."""
     most_builds: dict[str, int] = field(default_factory=dict)
     """The traces or compilations of a function at which the run is given up."""
 

@@ -27,7 +27,8 @@ class Runs:
         self._runner, self._script, self._progress = runner, script, progress
         self.plan = Plan(limit_s=PATIENCE_S)
         """Ends a run where the observed one ended."""
-        self.last_sources: Mapping[str, bytes] = {}
+        self.last_sources: Mapping[str, bytes] | None = {}
+        """None after a run with replays, which do what no version of the script does."""
         self._arrays: list[Path] = []
 
     def announce(self, activity: str) -> None:
@@ -35,7 +36,7 @@ class Runs:
         self._progress.begin(activity)
 
     def run(self, plan: Plan, sources: Mapping[str, bytes] = {}) -> ScriptRun:
-        self.last_sources = sources
+        self.last_sources = None if plan.replayed else sources
         while len(self._arrays) > 1:  # a large model's variables would fill the disk
             shutil.rmtree(self._arrays.pop(0))
         run = self._runner.run(self._script, plan, sources)

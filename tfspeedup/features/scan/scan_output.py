@@ -81,7 +81,7 @@ def _print_changed_files(console: Console, result: ScanResult) -> None:
 
 
 def _function_json(function: FunctionAdvice, result: ScanResult) -> Json:
-    calls = function.calls
+    calls, forecast = function.calls, function.forecast
     return {
         "name": function.name,
         "file": _relative(function.file, result),
@@ -98,6 +98,7 @@ def _function_json(function: FunctionAdvice, result: ScanResult) -> Json:
         "findings": [present(**dataclasses.asdict(finding)) for finding in function.findings],
         "conditions": [present(premise=c.premise, line=c.line) for c in function.conditions],
         **present(gain=function.gain),
+        **present(**{"why_no_forecast" if isinstance(forecast, str) else "forecast": forecast}),
     }
 
 
@@ -118,11 +119,11 @@ def gain_sentence(result: ScanResult) -> str:
 def print_scan(console: Console, result: ScanResult, patch_file: Path | None) -> None:
     _print_table(console, result)
     for function in result.functions:
-        if function.findings or function.conditions:
+        if function.findings or function.conditions or function.forecast:
             place = f"{_relative(function.file, result)}:{function.line}"
             say(console, f"\n{function.name} ({place})", "bold")
         texts = [f"{finding.kind}: {finding_text(finding)}" for finding in function.findings]
-        for text in texts + _conditions_text(function):
+        for text in texts + _conditions_text(function) + _forecast_text(function):
             console.print(Padding(Text(printable(text)), (0, 0, 0, 2), expand=False))
     console.print()
     for line in result.patch.split(b"\n") if result.patch else []:
@@ -139,6 +140,17 @@ def print_scan(console: Console, result: ScanResult, patch_file: Path | None) ->
     for note in result.unverified:
         console.print(Text(printable(f"Not verified: {note[0].lower()}{note[1:]}"), "yellow"))
     console.print(Text(printable(_legend(result)), "dim"))
+
+
+def _forecast_text(function: FunctionAdvice) -> list[str]:
+    if not isinstance(gain := function.forecast, Estimate):
+        return [f"There is no forecast of what a graph would gain: {gain}."] if gain else []
+    whole = 1 / (1 - function.share + function.share / gain.value)
+    return [
+        f"Forecast: as a graph, its work would have {units.about(gain)} the speed, and the script "
+        f"about {units.number(whole, 2)}x, once tracing is repaid. "
+        "That is a timed replay of its ops."
+    ]
 
 
 def _conditions_text(function: FunctionAdvice) -> list[str]:

@@ -12,6 +12,7 @@ from tfspeedup.errors import MeasurementError, named
 from tfspeedup.features.scan import payoff
 from tfspeedup.features.scan.amplification import Judge
 from tfspeedup.features.scan.editing.diffs import unified_diff
+from tfspeedup.features.scan.forecasts import forecast_hot_functions
 from tfspeedup.features.scan.outcome import (
     FunctionAdvice,
     ScanResult,
@@ -29,6 +30,7 @@ from tfspeedup.features.scan.trials import Evidence
 from tfspeedup.features.scan.verification import Reference
 from tfspeedup.features.scan.version import Version
 from tfspeedup.features.scan.worker import ops
+from tfspeedup.stats.estimates import Estimate
 
 
 class NoPatch(Exception):
@@ -63,10 +65,11 @@ class Scan:
         self._runner, self._script, self._options = runner, script, options
         self._runs = Runs(runner, script, progress)
         self._unverified: list[str] = []
+        self._forecasts: dict[str, Estimate | str] = {}
 
     def _start_from(self, run: ScriptRun) -> None:
         original = Version(run)
-        self._evidence = Evidence(original, original)
+        self._evidence = Evidence(original, original, forecasts=self._forecasts)
 
     def result(self) -> ScanResult:
         self._start_from(self._runs.observe(self._options.budget_s))
@@ -110,6 +113,7 @@ class Scan:
             raise NoPatch("it calls run_functions_eagerly(True), which turns every graph off")
         if not any(calls.ops for calls in original.functions.values()):
             raise NoPatch("it ran no TensorFlow op in its own process")
+        self._forecasts.update(forecast_hot_functions(self._evidence.original, self._runs))
         needs_same_draws = self._needs_same_draws()
         if not (needs_same_draws or any(steps_for(self._evidence))):
             hint = ". A larger --budget may show more" if original.cut_at else ""

@@ -45,6 +45,15 @@ class KerasSite(BaseModel, extra="forbid"):
     """Where its model was compiled."""
 
 
+class Replay(BaseModel, extra="forbid"):
+    """The times of one call or lap. `outside_s` is the part outside TensorFlow and Keras."""
+
+    eager_s: float = 0
+    replay_s: float = 0
+    outside_s: float = 0
+    obstacle: str | None = None
+
+
 class ScriptRun(BaseModel, extra="forbid"):
     ending: Literal["finished", "cut", "stopped", "rebuilds", "crashed"]
     """A cut is at `cut_at`, where other runs can end too. A stop is wherever the time ran out."""
@@ -64,6 +73,7 @@ class ScriptRun(BaseModel, extra="forbid"):
     """The functions that were running when it ended."""
     laps: dict[str, int] = {}
     keras_calls: list[KerasSite] = []
+    replays: dict[str, Replay] = {}
     input_s: float | None = None
     """How long it waited for datasets. None if this build of TensorFlow does not say."""
     agreements: list[bool] = []

@@ -16,6 +16,7 @@ from tfspeedup.features.scan.attempts import Attempt, cannot_patch, faults_of
 from tfspeedup.features.scan.editing.candidates import Candidates
 from tfspeedup.features.scan.editing.edits import Edit
 from tfspeedup.features.scan.editing.patching import CannotPatch, patched_sources
+from tfspeedup.features.scan.function_calls import FunctionCalls
 from tfspeedup.features.scan.reading.conditions import Reading, export_conditions
 from tfspeedup.features.scan.reading.program import Scope
 from tfspeedup.features.scan.reading.python_needs import sure_need_of_a_value
@@ -23,10 +24,11 @@ from tfspeedup.features.scan.rewrites import RULES, extraction
 from tfspeedup.features.scan.rewrites.rewrite import Rewrite, rewritten_sources
 from tfspeedup.features.scan.runner import Plan
 from tfspeedup.features.scan.runs import Runs
-from tfspeedup.features.scan.script_runs import ScriptRun
 from tfspeedup.features.scan.seen_faults import frozen_values, seen_faults
 from tfspeedup.features.scan.trials import WORTH_A_PERSON, Evidence, Trial
 from tfspeedup.features.scan.version import Version
+from tfspeedup.stats.estimates import Estimate
+from tfspeedup.stats.law import PUBLISHED
 
 MOST_BUILDS = MANY_BUILDS + 3
 MOST_ATTEMPTS = 6
@@ -38,7 +40,7 @@ SLOWER, SLOWER_S = 1.5, 1.0
 ALLOWANCE, ALLOWANCE_S, LARGE_SHARE = 3, 60, 0.15
 # The share of its time that each kind of step is expected to save. A decorator is the smaller
 # patch, so it goes before a rewrite of the same work.
-REWRITE_SAVES, XLA_SAVES = 0.8, 0.3
+REWRITE_SAVES, XLA_SAVES, LEAST_SAVES = 0.8, 0.3, 0.05
 # An edit may not raise the peak memory by more than this, as a cache of large data would.
 MOST_EXTRA_BYTES = 1_000_000_000
 
@@ -48,9 +50,16 @@ class Step(NamedTuple):
     take: Callable[["Search"], None]
 
 
-def _saving(seconds: float, calls: int, ops: int, run: ScriptRun) -> float:
-    """Return how much of some eager work's time a new graph might save, its trace counted."""
-    return seconds * calls / (calls + run.calls_per_trace(ops, seconds))
+def _saving(work: FunctionCalls | Rewrite, key: str, evidence: Evidence) -> float:
+    """Forecast the seconds that a new graph saves of some work of a function, its trace counted."""
+    forecast, run = evidence.forecasts.get(key), evidence.best.run
+    if isinstance(forecast, Estimate):
+        gain = forecast.high  # An attempt settles the matter, so a doubt is in its favour.
+    else:
+        ops = max(work.ops, 1)
+        gain = float(PUBLISHED.speedup(max(work.seconds, 1e-6) / ops, ops / max(work.calls, 1)))
+    repaying = work.calls / (work.calls + run.calls_per_trace(work.ops, work.seconds))
+    return work.seconds * repaying * max(1 - 1 / gain, LEAST_SAVES)
 
 
 def steps_for(evidence: Evidence) -> Iterator[Step]:
@@ -60,11 +69,7 @@ def steps_for(evidence: Evidence) -> Iterator[Step]:
     for function in candidates.functions():
         trial, calls = evidence.functions.get(function.key), best.run.calls_of(function.key)
         if not trial and candidates.first_edits(function):
-            saving = (
-                calls.seconds
-                if calls.wrappers
-                else _saving(calls.seconds, calls.calls, calls.ops, best.run)
-            )
+            saving = calls.seconds if calls.wrappers else _saving(calls, function.key, evidence)
             if not calls.wrappers and sure_need_of_a_value(function, best.run, best.origins):
                 # It will fail, which is worth showing only if no part of it has gained.
                 is_left = best.run.share(best.run.eager_seconds(calls)) >= WORTH_A_PERSON
@@ -81,7 +86,7 @@ def steps_for(evidence: Evidence) -> Iterator[Step]:
         is_tried = rewrite.is_whole_function if trial else rewrite.scope.key in evidence.withheld
         is_early = not promising.isdisjoint(rewrite.main_callees)  # A decorator there may do.
         if not (is_tried or is_early) and evidence.key_of(rewrite) not in evidence.rewrites:
-            saving = REWRITE_SAVES * _saving(rewrite.seconds, rewrite.calls, rewrite.ops, best.run)
+            saving = REWRITE_SAVES * _saving(rewrite, rewrite.scope.key, evidence)
             yield Step(saving, functools.partial(Search.extract, rewrite=rewrite))
     for rule in RULES:
         if found := [r for r in rule(best) if evidence.key_of(r) not in evidence.rewrites]:

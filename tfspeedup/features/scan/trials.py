@@ -9,6 +9,7 @@ from tfspeedup.features.scan.editing.edits import Edit
 from tfspeedup.features.scan.reading.conditions import Condition
 from tfspeedup.features.scan.rewrites.rewrite import Rewrite
 from tfspeedup.features.scan.version import Version
+from tfspeedup.stats.estimates import Estimate
 
 # Eager work that takes this share of the patched script is worth a person's time.
 WORTH_A_PERSON = 0.2
@@ -55,6 +56,8 @@ class Evidence:
     """The keys of functions, and the code of lines, that cannot be in a graph."""
     withheld: set[str] = field(default_factory=set)
     """The functions that run inside an edit which its conditions keep out of the patch."""
+    forecasts: dict[str, Estimate | str] = field(default_factory=dict)
+    """For each hot function, what a graph would gain, or why that is not known."""
 
     def key_of(self, rewrite: Rewrite) -> tuple[str, int, str]:
         """Identify a rewrite in a way that stays the same when another edit shifts the lines."""

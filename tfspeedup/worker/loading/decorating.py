@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Callable
 
 import tensorflow as tf
@@ -25,6 +25,8 @@ class Prepared:
     calls: Iterable[Call]
     signature: str | None = None
     """The source text of the input_signature, if one was generated."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """What preparing has found out, for the host."""
 
 
 def _unchanged(function: Any = None, **options: Any) -> Any:

@@ -17,7 +17,7 @@ from tfspeedup.modes import REPLAY, function_options
 from tfspeedup.tf import runtime
 from tfspeedup.tf.tf_functions import is_saved_graph, is_tf_function
 from tfspeedup.worker.api import Case
-from tfspeedup.worker.loading import decorating, in_place, loader, replaying, seeds, written
+from tfspeedup.worker.loading import decorating, in_place, loader, seeds, written
 from tfspeedup.worker.loading.calls import Calls
 from tfspeedup.worker.loading.model_case import model_case
 from tfspeedup.worker.loading.model_files import is_saved_model
@@ -26,6 +26,7 @@ from tfspeedup.worker.observing.counters import TraceCounters
 from tfspeedup.worker.process import pinning as threads
 from tfspeedup.worker.process.channel import Message
 from tfspeedup.worker.process.devices import Device
+from tfspeedup.worker.replay.calls import replayed
 from tfspeedup.worker.timing.memory import MemoryGauge
 
 
@@ -146,6 +147,4 @@ class LoadedSubject:
         )
         if not self._is_replay:
             return prepared
-        options = function_options(self.job["mode"])
-        calls = replaying.replayed_calls(self.case.step, prepared.calls, options)
-        return decorating.Prepared(lambda: replaying.call_replay, calls)
+        return replayed(self.case.step, list(prepared.calls), function_options(self.job["mode"]))

@@ -66,6 +66,7 @@ class Clock:
         threads.pin(subject.job["layout"])
         return {
             **reply,
+            **prepared.facts,
             "calls_left": len(calls) - first_pass if endless else None,
             "inputs": len(calls),
             "alike": are_alike(calls),

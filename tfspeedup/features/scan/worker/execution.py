@@ -29,6 +29,7 @@ from tfspeedup.features.scan.worker.instrumenting import NEVER, Sources
 from tfspeedup.features.scan.worker.keras_calls import KerasCalls
 from tfspeedup.features.scan.worker.outline import FIT_LOOP
 from tfspeedup.features.scan.worker.outside_world import OutsideWorld
+from tfspeedup.features.scan.worker.replays import Replays
 from tfspeedup.features.scan.worker.skewed_clock import skew_clocks
 from tfspeedup.features.scan.worker.values import Values
 from tfspeedup.features.scan.worker.watcher import Watcher
@@ -58,7 +59,8 @@ class Execution:
         self._root = Path(job["root"])
         stop_at: tuple[str | None, int] = job["stop_at"] or (None, NEVER)
         self._loop, self._last_lap = stop_at
-        self._sources = Sources(self._root, job["patched"], job["watch"], self._loop)
+        has_hooks = job["watch"] or bool(job["replayed"])
+        self._sources = Sources(self._root, job["patched"], has_hooks, self._loop)
         self._sources.limit_of = lambda loop: self._last_lap if loop == self._loop else NEVER
         self._values = Values(Path(job["arrays"]))
         self._report: Message = {name: job[name] for name in ("same_draws", "other_draws")}
@@ -73,6 +75,12 @@ class Execution:
             hooks.update(enter=watcher.enter, leave=watcher.leave, muted=watcher.muted)
             hooks.update(starts=self._sources.starts, now=watcher.now)
             self._watcher = watcher
+        if job["replayed"]:
+            replays = Replays(job["replayed"], self._sources.loops, lambda: self._stop("stopped"))
+            hooks.update(enter=replays.enter, leave=replays.leave, lap=replays.lap, muted=())
+            hooks.update(starts={}, now=float)
+            self._sources.limit_of = lambda loop: 0 if loop in job["replayed"] else NEVER
+            self._report["replays"] = replays.found
         vars(builtins).update({f"_tfs_{name}_": hook for name, hook in hooks.items()})
         if job["timed"]:  # it pays for full collections, as a plain one does
             gc.unfreeze()

@@ -15,6 +15,8 @@ BATCHES_PER_LAP = 64
 FIRST_INPUT = "x[0]"
 """It stands for the rows of `x`, where that is a list of a model's inputs."""
 DEFAULT_BATCH_SIZE = 32
+# The calls of a function, or laps of a loop, that a forecast needs.
+REPLAYED_LAPS = 6
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda]
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 LOOPS = (ast.For, ast.While)

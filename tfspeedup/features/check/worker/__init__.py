@@ -1,1 +1,0 @@
-"""The side of `check` that runs in a worker."""

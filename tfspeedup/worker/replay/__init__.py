@@ -1,0 +1,1 @@
+"""Graphs that are rebuilt from the ops of eager calls, with no Python traced."""
