@@ -14,6 +14,12 @@ inputs:
   tensorflow:
     description: A release, requirement or interpreter. By default the job's TensorFlow, or else the newest release.
     default: ""
+  old-config:
+    description: The configuration of the base, such as `onednn=off,threads=1`. By default none.
+    default: ""
+  new-config:
+    description: The configuration of the change. Give both to run both sides under one.
+    default: ""
   timing:
     description: With `true`, also measure times. By default only results and counts are compared, which have no noise.
     default: "false"
@@ -76,6 +82,8 @@ runs:
         INPUT_TARGETS: ${{ inputs.targets }}
         INPUT_WITH: ${{ inputs.with }}
         INPUT_TENSORFLOW: ${{ inputs.tensorflow }}
+        INPUT_OLD_CONFIG: ${{ inputs.old-config }}
+        INPUT_NEW_CONFIG: ${{ inputs.new-config }}
         INPUT_TIMING: ${{ inputs.timing }}
         INPUT_INSTRUCTIONS: ${{ inputs.instructions }}
         INPUT_BASE: ${{ inputs.base }}

@@ -18,12 +18,13 @@ REMOTE = "origin"
 # GitHub drops a step's whole summary if it is over 1 MiB.
 MAX_SUMMARY_BYTES = 1_000_000
 MAX_ERROR_LINES = 40
-COMPARISON_INPUTS = ("targets", "with", "tensorflow", "base", "arguments")
+CONFIG_INPUTS = ("old-config", "new-config")
+COMPARISON_INPUTS = ("targets", "with", "tensorflow", "base", "arguments", *CONFIG_INPUTS)
 REPORTS = {"--markdown": "compare.md", "--json": "compare.json", "--html": "compare.html"}
 
 
 def lines_of(name: str) -> list[str]:
-    lines = os.environ.get(f"INPUT_{name.upper()}", "").splitlines()
+    lines = os.environ.get(f"INPUT_{name.upper().replace('-', '_')}", "").splitlines()
     return [line.strip() for line in lines if line.strip()]
 
 
@@ -51,6 +52,7 @@ def compare_options() -> list[str]:
         "--explain",
         *(f"--tf={spec}" for spec in lines_of("tensorflow")),
         *(f"--with={requirement}" for requirement in lines_of("with")),
+        *(f"--{name}={','.join(lines_of(name))}" for name in CONFIG_INPUTS if lines_of(name)),
         *further,
     ]
 

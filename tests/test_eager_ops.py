@@ -7,7 +7,7 @@ from support import measure, program
 
 from tfspeedup.asv.export import _cell
 from tfspeedup.engine.progress import Progress
-from tfspeedup.features.run.old_counts import add_op_counts
+from tfspeedup.features.run.old_records import complete_records
 from tfspeedup.output.as_json import mode_json
 from tfspeedup.records.store import read_records
 from tfspeedup.subjects.functions import function_subject
@@ -47,5 +47,5 @@ def test_an_old_record_gains_its_count_and_nothing_else(session, environment, tm
     other_code.version, other_keras.installs[0].versions["keras"] = "older", "1.0"
     for record in (records := [old, other_code, other_keras]):
         record.arms[0].counts.eager_ops = None
-    changed = add_op_counts(session, records, [subject], [environment], tmp_path, Progress())
+    changed = complete_records(session, records, [subject], [environment], tmp_path, Progress())
     assert changed == read_records(tmp_path) == [new] and new.arms[0].counts.eager_ops == 1

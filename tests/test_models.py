@@ -21,7 +21,8 @@ from tfspeedup.output.terminal import make_console
 from tfspeedup.records.record import Gate, ResultChange
 from tfspeedup.stats.changes import compare_records
 from tfspeedup.stats.serving import serving
-from tfspeedup.subjects.selection import select_subjects
+from tfspeedup.subjects.saved_models import with_rival_runtimes
+from tfspeedup.subjects.selection import in_modes, select_subjects
 
 SAVE_MODELS = Path(__file__).parent / "inside_tensorflow" / "save_models.py"
 
@@ -251,3 +252,21 @@ def test_a_saved_graph_is_never_called_eager(session, environment, models, tmp_p
     for text in (printed(print_checks, [advice]), advice_html(advice)):
         assert "eager" not in text.replace("no eager form", "")
         assert "@tf.function" not in text
+
+
+@pytest.mark.parametrize(
+    ("target", "inputs", "status"),
+    [
+        ("two.keras", "two.npz", "ok"),
+        ("scorer", None, "ok"),
+        ("scorer:length", "text.npz", "unsupported"),
+    ],
+)
+def test_litert_is_vetted_like_any_mode(session, environment, models, target, inputs, status):
+    (subject,) = select_subjects(
+        [str(models / target)], inputs=str(models / inputs) if inputs else "inputs"
+    )
+    record = measure(session, environment, in_modes(with_rival_runtimes(subject), ["litert"]))
+    assert (record.arms[-1].mode, record.arms[-1].status) == ("litert", status), record.arms[-1]
+    text = printed(print_serving, [record])
+    assert ("converter refuses" in text) == ("Not measured: LiteRT" in text) == (status != "ok")

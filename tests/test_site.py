@@ -12,6 +12,8 @@ from support import cli, store, synthetic_record, write_files
 from tfspeedup import paths
 from tfspeedup.errors import InputError
 from tfspeedup.features.site import build_site
+from tfspeedup.features.site.build import write_pages
+from tfspeedup.features.site.contents import read_contents
 from tfspeedup.features.site.pages import upgrade_page
 from tfspeedup.features.site.views import views
 from tfspeedup.features.site.wording import overall_details
@@ -222,3 +224,32 @@ def test_a_failed_graph_is_named_where_xla_stands_in_for_it(tmp_path):
     record = without_result(synthetic_record("unet_training"), "graph", "failed", "out of memory")
     text = Page(pages_of(tmp_path, record) / "index.html").text
     assert "Fastest: tf.function(jit_compile=True)" in text and "failed: out of memory" in text
+
+
+def test_the_citation_has_the_address_that_was_given_and_says_whose_runs_they_are(tmp_path):
+    results = store(tmp_path / "results", synthetic_record())
+    write_pages(read_contents(results, (), "https://example.org/a/b"), tmp_path, lambda plot: None)
+    text = Page(tmp_path / "about.html").text
+    assert "url = {https://example.org/a/b}" in text and "Own measurements" in text
+    with pytest.raises(InputError, match="web address"):
+        read_contents(results, (), "https://me:token@example.org/a")
+
+
+def test_a_slowdown_has_a_script_that_names_both_environments(site):
+    (script,) = site.glob(f"{OLD}/scripts/tuple_maximum-*")
+    assert "pip install tensorflow==2.21.0 keras==k2.21.0" in script.read_text()
+    assert f"./scripts/{script.name}" in Page(site / OLD / "regressions.html").targets
+
+
+def test_configurations_have_a_page_and_are_no_releases(tmp_path):
+    from test_configs import record_of
+
+    record = record_of({"grappler=off": 1, "threads=1": 1})
+    for label, slower in (("2.22.0 [grappler=off]", 1.25), ("2.22.0 [threads=1]", 2)):
+        for sample in record.arm(label, None, "graph").samples:
+            sample.blocks = [seconds * slower for seconds in sample.blocks]
+    site = pages_of(tmp_path, record)
+    text = Page(site / "configs.html").text
+    assert re.search(r"Python gives (2.0|1.9)\dx, Grappler 1.2\dx, and .* side (2.0|1.9)\dx", text)
+    assert not list(site.glob("releases/*")) and (site / "workloads/tuple_maximum.html").exists()
+    assert ",threads=1," in (site / "results.csv").read_text()

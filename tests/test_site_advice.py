@@ -1,6 +1,7 @@
 """What the site tells its reader to do, and which causes it names."""
 
 import dataclasses
+import math
 import re
 
 import pytest
@@ -8,13 +9,19 @@ from site_pages import Page, pages_of
 from site_records import RELEASES, explained, history, without_result
 from support import synthetic_record
 
+from tfspeedup import paths, units
 from tfspeedup.diagnose.words import listed
 from tfspeedup.features.site import recommendations, rules_of_thumb
+from tfspeedup.features.site.listings import listings
 from tfspeedup.features.site.pages import upgrade_page
 from tfspeedup.features.site.views import views
+from tfspeedup.features.site.ways import way
 from tfspeedup.records.record import Crossing, Flame, ResultChange
+from tfspeedup.records.store import read_published
+from tfspeedup.stats.choice import can_be_relied_on
 from tfspeedup.stats.law_fit import fit
 from tfspeedup.subjects.catalogue import workloads
+from tfspeedup.subjects.definitions import by_name, helpers_of
 
 FOUR = ("2.19.1", *RELEASES)
 
@@ -46,11 +53,11 @@ def recommended(record):
         ),
         (
             costing("changing_scalar", eager=4, graph=1, python=50),
-            r"Use tf.function with a tensor\..* Avoid a Python number\.$",
+            r"Use tf.function with a tensor\..* Avoid tf.function with a Python number \(50.\dx",
         ),
         (
             costing("varying_shapes", eager=1, graph=50, signature=2, relaxed=3),
-            r"Keep it eager.* If you do decorate it, use an input_signature\.$",
+            r"Keep it eager.* If you do decorate it, use an input_signature\.",
         ),
         (
             without_result(costing(eager=4, graph=1, xla=1), "xla", "differs", "other values"),
@@ -74,7 +81,7 @@ def test_code_that_builds_its_own_graph_is_not_called_eager():
         "iterate_dataset", seconds=lambda *arm: 9 if arm[1:] == ("for_loop", "eager") else 1
     )
     record.arm("2.22.0", "reduce", "eager").counts.graphs_per_call = 1
-    assert "Use Dataset.reduce, which needs no decorator: it is " in recommended(record)
+    assert "with Dataset.reduce, which needs no decorator. It is " in recommended(record)
 
 
 def test_every_built_in_form_has_words_for_a_reader():
@@ -174,7 +181,7 @@ def upgrade_text(folder, factors, pair, *others):
     [
         ((1, 2, 2, 1), (0, 1), "Going on to 2.22.0 avoids it"),
         ((1, 1, 1.2, 3), (0, 3), "Stopping at 2.21.0 avoids most of it"),
-        ((1, 2, 2, 2), (0, 2), "No release after 2.19.1 was shown to avoid it"),
+        ((1, 2, 2, 2), (0, 2), "Stay on 2.19.1 to avoid it"),
     ],
 )
 def test_an_upgrade_names_the_release_that_avoids_a_slowdown(tmp_path, factors, pair, said):
@@ -184,11 +191,14 @@ def test_an_upgrade_names_the_release_that_avoids_a_slowdown(tmp_path, factors, 
     assert ("results are the same was not checked" in text) == ("avoids" in said)
 
 
-def test_a_release_with_other_results_is_not_offered(tmp_path):
+def test_a_release_with_other_results_is_offered_with_that_warning(tmp_path):
     record = history()
     record.arm("2.21.0", None, "xla").result_changes = [ResultChange(kind="values", text="is 2")]
+    record.arm("2.21.0", None, "xla").compared_with = "2.20.0"
     text = Page(pages_of(tmp_path, record) / upgrade_page(*RELEASES[::2])).text
-    assert "No release after 2.20.0 was shown to avoid it" in text
+    assert re.search(
+        r"Stopping at 2.21.0 avoids it \S+ Its results change on the way, in 2.21", text
+    )
 
 
 def test_an_upgrade_with_unsure_timings_is_not_called_safe(tmp_path):
@@ -198,14 +208,106 @@ def test_an_upgrade_with_unsure_timings_is_not_called_safe(tmp_path):
     assert "Results that changed Not checked" in text
 
 
-@pytest.mark.parametrize(("base", "said"), [("2.22.0", "Pin keras==3.1 "), ("2.21.0", "not meas")])
-def test_a_pin_is_offered_only_if_it_ran_beside_the_new_release(tmp_path, base, said):
+@pytest.mark.parametrize(
+    ("left", "said"), [(1, "under 2.22.0, pin keras==3.1: it then"), (2, "3.1 is no clear help")]
+)
+def test_a_pin_is_offered_only_if_it_was_measured_to_help(tmp_path, left, said):
+    def seconds(release, form, mode):
+        return 1e-3 * (left if release == "2.22.0" else 1)
+
+    pinned = synthetic_record(releases=RELEASES[1:], seconds=seconds, command="compare", seed=9)
+    pinned.gate = explained().gate
+    pinned.installs[1].versions["keras"], pinned.installs[1].build = "3.1", "abc123"
+    assert said in upgrade_text(tmp_path, (1, 1, 1, 2), (2, 3), pinned)
+
+
+def test_a_large_slowdown_that_is_not_confirmed_is_not_folded_away(tmp_path):
+    record = history(rounds=3, noise=0.06)
+    source = (pages_of(tmp_path, record) / upgrade_page(*RELEASES[1:])).read_text()
+    assert source.index("Likely slowdowns") < source.index("What was compared")
+
+
+def test_other_first_weights_are_told_from_other_behaviour(tmp_path):
+    records = [history("bool_flag"), history()]
+    for record, outcome in zip(records, ("agrees", "differs"), strict=True):
+        arm = record.arm("2.22.0", None, "eager")
+        arm.compared_with = "2.21.0"
+        arm.result_changes = [ResultChange(kind="values", text="is 2", from_same_weights=outcome)]
+    text = Page(pages_of(tmp_path, *records) / upgrade_page(*RELEASES[1:])).text
+    assert "1 is giving other results" in text and "Its behaviour changed: tuple_maximum" in text
+    assert re.search("bool_flag, from [^:]* Only the first weights", text)
+
+
+def test_a_profile_that_does_not_show_its_change_is_left_out(tmp_path):
     record = explained()
     (found,) = record.arm("2.22.0", None, "eager").explanations
-    found.package, found.versions, found.evidence = "keras", ("3.1", "3.2"), "crossing"
-    moved = {"keras": found.versions}
-    found.crossings = [Crossing(package="keras", packages=moved, base=base, share=1, follows=True)]
-    assert said in upgrade_text(tmp_path, (1, 1, 1, 2), (2, 3), record)
+    found.flames = [Flame(unit="seconds", frames=[(0, "all", "", 1, 1, 2, 1.9, 2)])]
+    found.package, found.evidence = "keras", "crossing"
+    found.crossings = [Crossing(package="keras", base="2.21.0", share=1.3, follows=True)]
+    site = pages_of(tmp_path, history(), record)
+    (page,) = site.glob("causes/*.html")
+    text = Page(page).text
+    assert "<slow_dispatch>" not in text and 'class="flame"' not in page.read_text()
+    assert (
+        "(100% of it)" in text and "tuple_maximum --explain" in text and re.search("2.0\\dx", text)
+    )
+
+
+def test_the_default_of_keras_is_the_baseline_of_its_workloads():
+    times = {"one_step": 2.0, "sixteen_steps": 1.0}
+    record = synthetic_record(
+        "keras_fit",
+        seconds=lambda _, form, mode: 12 if mode == "eager" else times[form],
+        baseline=workloads()["keras_fit"].baseline,
+        noise=0.001,
+    )
+    said = recommended(record)
+    assert "Use model.compile(..., steps_per_execution=16). It is 2.00x as fast as" in said
+    assert "run_eagerly=True for debugging: it takes 6.0" in said and "tf.function" not in said
+
+
+def test_a_workload_whose_modes_are_options_of_keras_words_every_row():
+    for workload in workloads().values():
+        if any("run_eagerly" in each.text for each in helpers_of_workload(workload)):
+            assert workload.baseline, workload.name
+            assert len(workload.row_words) == workload.subject({}).arm_count, workload.name
+
+
+def helpers_of_workload(workload):
+    definitions = by_name(workload.statements)
+    own = definitions[workload.name]
+    return [own, *helpers_of(own.node, definitions).values()]
+
+
+def test_each_published_sentence_of_advice_holds_to_its_table():
+    (view, *_) = views(read_published(paths.SUITE / "results"), workloads())
+    checked = 0
+    for subject in view.current:
+        said, answer = recommendations.recommendation(subject), subject.answer
+        rows = {way(row, subject): row for row in answer.rows}
+        assert len(rows) == len(answer.rows), subject.name
+
+        def named(pattern, said=said, rows=rows):
+            found = ((re.search(pattern.format(re.escape(words)), said), words) for words in rows)
+            return [(rows[words], match) for match, words in found if match]
+
+        used = [row for row, _ in named(r"(?:^|: )Use {}(?:\. |: |, which)")]
+        used += [answer.baseline] * ("Keep it eager" in said)
+        assert len(used) == ("No way can be" not in said), said
+        for row in used:
+            shown, _ = listings(subject)
+            assert not shown or shown[0].row is row, subject.name
+            sound = [r.steady.value for r in answer.rows if r.speedup and can_be_relied_on(r)]
+            clear = [r for r in answer.rows if r.speedup and r.speedup.low > 1.1]
+            assert row is not answer.baseline or not any(map(can_be_relied_on, clear)), said
+            assert row.steady.value < 1.5 * min(sound, default=math.inf), said
+            if gain := re.search(r"It is ([\d.,]+x)", said):
+                assert gain[1] == units.times(row.speedup) and row.speedup.low > 1, said
+            for other, cost in named(r"(?:Avoid|\),|\) and) {} \(([\d.,]+)x the time\)"):
+                in_table = other.steady.value / row.steady.value
+                assert float(cost[1].replace(",", "")) == pytest.approx(in_table, rel=0.1), said
+                checked += 1
+    assert checked > 20
 
 
 def test_other_results_are_shown_on_every_upgrade_that_passes_them(tmp_path):
@@ -256,7 +358,7 @@ def test_the_cause_of_another_case_is_not_shown(tmp_path, other):
 )
 def test_search_knows_a_readers_words(tmp_path, word, workload):
     site = pages_of(tmp_path, synthetic_record(workload), synthetic_record("conditional"))
-    rows = re.findall(r'id="w-(\w+)" data-words="([^"]*)"', (site / "workloads.html").read_text())
+    rows = re.findall(r'id="w-(\w+)" data-words="([^>]*)">', (site / "workloads.html").read_text())
     assert [name for name, words in rows if word in words] == [workload]
 
 

@@ -1,6 +1,7 @@
 """The whole site in Chromium, 375 pixels wide, under a sub-path and with no other host."""
 
 import os
+import re
 import shutil
 import threading
 from urllib.parse import urlparse
@@ -128,9 +129,39 @@ def test_search_finds_a_workload_by_its_code(page):
     page.keyboard.type("applications.ResNet50")
     with page.expect_navigation():
         page.keyboard.press("Enter")
-    assert page.locator("tr[data-words]:visible th > a:first-child").all_inner_texts() == [
-        "resnet50_training"
-    ]
+    assert matches(page) == ["resnet50_training"]
+
+
+def matches(page):
+    return page.locator("tr[data-words]:visible th > a:first-child").all_inner_texts()
+
+
+def test_search_ranks_knows_other_names_and_survives_going_back(page, origin):
+    page.goto(f"http://{origin}/sub path/published/old-cpu/workloads.html")
+    page.fill("[type=search]", "tf.cond vs nonsense")
+    assert matches(page) == ["conditional"]
+    page.fill("[type=search]", "flag")
+    assert matches(page)[0] == "bool_flag"
+    shown = matches(page)
+    follow(page, "bool_flag")
+    page.go_back()
+    assert (page.input_value("[type=search]"), matches(page)) == ("flag", shown)
+
+
+def test_the_front_page_estimates_by_the_rule_and_links_its_points(page, site, origin):
+    from test_site_advice import by_the_law, records_for
+
+    build_site(store(site.parent / "lawful", *records_for()), site.parent / "law")
+    page.goto(f"http://{origin}/law/index.html")
+    page.fill("[name=ms]", "40")
+    page.fill("[name=ops]", "100")
+    said = re.search(r"expect about ([\d.]+)x", page.inner_text(".estimator output"))
+    assert float(said[1]) == pytest.approx(0.04 / by_the_law(4e-4, 100), rel=0.05)
+    page.fill("[name=ops]", "100000")
+    assert "no estimate" in page.inner_text(".estimator output")
+    with page.expect_navigation():
+        page.locator(".law circle").last.click()
+    assert re.fullmatch(r"f\d+", page.inner_text("h1"))
 
 
 def test_a_gpu_has_pages_of_its_own(page):
@@ -161,15 +192,16 @@ def test_a_citation_is_one_click_away(page):
     assert "TensorFlow 2.22.0" in page.locator(".citation").first.inner_text()
 
 
-def test_the_explorer_shows_the_slowdowns_and_leads_back(page, origin):
-    follow(page, "asv explorer")
-    page.get_by_text("tuple_maximum").first.wait_for()
+def test_a_slowdown_leads_to_its_chart_in_the_explorer_and_back(page, origin):
+    follow(page, "Upgrading")
+    follow(page, "Chart")
+    page.get_by_role("heading", name=re.compile(r"\.eager\.per_call")).wait_for()
     page.wait_for_load_state("networkidle")
     back = page.get_by_role("link", name="tfspeedup overview").evaluate("link => link.href")
     assert back == f"http://{origin}/sub%20path/index.html"
 
 
-@pytest.mark.parametrize("tab", ["Regressions", "Overview", "Explore"])
+@pytest.mark.parametrize("tab", ["Overview", "Explore"])
 def test_the_explorer_fits_a_phone(page, tab):
     follow(page, "asv explorer")
     page.get_by_role("tablist").get_by_role("button", name=tab).click()
@@ -182,7 +214,7 @@ def test_the_explorer_gives_no_verdicts_of_its_own(page, origin):
     follow(page, "asv explorer")
     page.get_by_role("tablist").wait_for()
     tabs = page.get_by_role("tablist").get_by_role("button").all_inner_texts()
-    assert "Regressions" in tabs and not {"Compare", "Heatmap"} & set(tabs)
+    assert tabs == ["Overview", "Explore", "Inventory"]
     page.goto("about:blank")
     page.goto(f"http://{origin}/sub path/asv/index.html#view=compare", wait_until="commit")
     page.wait_for_url("**/regressions.html")

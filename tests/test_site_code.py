@@ -10,8 +10,11 @@ import pytest
 
 from tfspeedup import paths
 from tfspeedup.features.site.row_code import form_function, row_code
+from tfspeedup.features.site.standalone import script
+from tfspeedup.features.site.views import views
 from tfspeedup.modes import WORKLOAD_MODES
 from tfspeedup.records.record import Arm
+from tfspeedup.records.store import read_published
 from tfspeedup.subjects.catalogue import workloads
 
 ENDLESS = {"tuple_of_numbers", "changing_scalar", "varying_shapes", "xla_recompiles"}
@@ -54,6 +57,17 @@ for job in json.load(sys.stdin):
             os._exit(0)
         assert os.wait()[1] == 0, job
 """
+EACH_IN_A_FORK = """
+import importlib.util, os, runpy, sys
+import tensorflow as tf
+assert not importlib.util.find_spec("tfspeedup")
+tf.keras.layers.Layer
+for file in sys.argv[1:]:
+    if not os.fork():
+        runpy.run_path(file)
+        os._exit(0)
+    assert os.wait()[1] == 0, file
+"""
 TABLE = """
 def short(size): return Case(abs, [(size,)])
 def long(size): return Case(len, [(size,)])
@@ -83,6 +97,7 @@ def test_every_row_shows_its_function_as_it_is_written():
 
 def test_every_listing_defines_or_imports_each_name_that_it_uses(tmp_path):
     for workload in workloads().values():
+        write_script(tmp_path, workload)
         for arm, code in rows(workload):
             file = tmp_path / f"{workload.name}-{arm.form}-{arm.mode}.py"
             file.write_text(f"{code.setup}\n{code.main}\n")
@@ -111,6 +126,39 @@ def test_the_source_of_a_workload_has_the_helpers_of_its_own_file_only(tmp_path)
     (tmp_path / "state.py").write_text("def unused(): pass" + TABLE.replace("abs", "far"))
     source = workloads(tmp_path)["picked"].source
     assert re.findall(r"def (\w+)", source) == ["short", "long", "picked"]
+
+
+def write_script(folder, workload):
+    arms = [arm for arm, _ in rows(workload)]
+    file = folder / f"{workload.name}.py"
+    file.write_text(script(workload, workload.all_params[0], arms, "About"))
+    return file, arms
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["multi_worker_step", "varying_shapes", "data_sources"])
+def test_a_script_times_every_row_without_tfspeedup(environment, tmp_path, name):
+    file, arms = write_script(tmp_path, workloads()[name])
+    done = subprocess.run([environment.python, "-I", file], capture_output=True, text=True)
+    timed = re.findall(r"^(.+): first call [\d.]+ ms, ", done.stdout, re.MULTILINE)
+    assert timed == [arm.label for arm in arms], done.stderr[-3000:]
+
+
+@pytest.mark.slow
+def test_every_listing_runs_without_tfspeedup(environment, tmp_path):
+    (view, *_) = views(read_published(paths.SUITE / "results"), workloads())
+    files = []
+    for subject in view.current:
+        for arm in (arm for arm in subject.sizes[0].arms if arm.status == "ok"):
+            code = row_code(subject.workload, subject.sizes[0].record.params, arm)
+            files.append(tmp_path / f"{subject.name} {arm.label}.py")
+            main = re.sub(r"warm_calls=\d+", "warm_calls=0", code.main)
+            files[-1].write_text(f"{code.setup}\n{main}\n")
+    command = [environment.python, "-I", "-c", EACH_IN_A_FORK, *files]
+    folders = {"TMPDIR": str(tmp_path)}
+    done = subprocess.run(command, env=os.environ | folders, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.stdout.count("first call") == len(files) > 250
 
 
 @pytest.mark.slow
@@ -142,6 +190,6 @@ def test_a_listing_runs_as_its_row_was_run(environment, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    lines = done.stdout.splitlines()
+    lines = [line for line in done.stdout.splitlines() if not line.startswith("first call")]
     for job, shown, measured in zip(jobs, lines[::2], lines[1::2], strict=True):
         assert shown == measured, job

@@ -70,7 +70,7 @@ def test_every_change_is_the_same_on_its_page_and_in_both_csvs(site):
         figure = re.escape(units.number(ratio, 3 if ratio >= 1 else 2))
         rest = f"{units.METRIC_NAMES[metric]} {units.seconds(float(row['old_s']))}"
         text = Page(site / upgrade_page(row["old"], row["new"])).text
-        assert re.search(rf"{row['name']} {label(row)} (# )?{figure}x \S+ {rest}", text), row
+        assert re.search(rf"{row['name']} {label(row)} (# |Chart )?{figure}x \S+ {rest}", text), row
 
 
 def test_every_point_of_the_explorer_is_in_the_csv(site):

@@ -58,6 +58,7 @@ def fit_by_sixteen_steps(batch: int, mode: Mode) -> Case:
 @workload(
     batch=[32, 128, 512],
     modes={"one_step": ["eager", "graph", "xla"], "sixteen_steps": ["graph", "xla"]},
+    baseline="one_step, graph",
     parallel=True,
 )
 def keras_fit(batch: int, form: str, mode: Mode) -> Case:
@@ -65,6 +66,11 @@ def keras_fit(batch: int, form: str, mode: Mode) -> Case:
 
     one_step: one step per execution
     sixteen_steps: steps_per_execution=16
+    one_step, eager: model.compile(..., run_eagerly=True)
+    one_step, graph: model.compile(...) with its defaults
+    one_step, xla: model.compile(..., jit_compile=True)
+    sixteen_steps, graph: model.compile(..., steps_per_execution=16)
+    sixteen_steps, xla: model.compile(..., steps_per_execution=16, jit_compile=True)
     """
     forms = {"one_step": fit_by_one_step, "sixteen_steps": fit_by_sixteen_steps}
     return forms[form](batch, mode)
@@ -95,6 +101,7 @@ def predict_by_sixteen_steps(batch: int, mode: Mode) -> Case:
 @workload(
     batch=[32, 128, 512],
     modes={"one_step": ["eager", "graph", "xla"], "sixteen_steps": ["graph", "xla"]},
+    baseline="one_step, graph",
     parallel=True,
 )
 def keras_predict(batch: int, form: str, mode: Mode) -> Case:
@@ -102,6 +109,11 @@ def keras_predict(batch: int, form: str, mode: Mode) -> Case:
 
     one_step: one step per execution
     sixteen_steps: steps_per_execution=16
+    one_step, eager: model.compile(..., run_eagerly=True)
+    one_step, graph: model.compile(...) with its defaults
+    one_step, xla: model.compile(..., jit_compile=True)
+    sixteen_steps, graph: model.compile(..., steps_per_execution=16)
+    sixteen_steps, xla: model.compile(..., steps_per_execution=16, jit_compile=True)
     """
     forms = {"one_step": predict_by_one_step, "sixteen_steps": predict_by_sixteen_steps}
     return forms[form](batch, mode)

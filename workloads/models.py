@@ -127,9 +127,14 @@ def parallel_branches() -> Case:
     return Case(step, [(normal([192, 16], seed),) for seed in range(3)], traces=1)
 
 
-@workload()
+@workload(baseline="graph")
 def train_on_batch(mode: Mode) -> Case:
-    """What does Keras's train_on_batch gain from the graph that it builds by default?"""
+    """What does Keras's train_on_batch gain from the graph that it builds by default?
+
+    eager: model.compile(..., run_eagerly=True)
+    graph: model.compile(...) with its defaults
+    xla: model.compile(..., jit_compile=True)
+    """
     model = classifier(64, 32, 32)
     model.compile(
         built_sgd(model),

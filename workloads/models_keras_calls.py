@@ -61,7 +61,12 @@ def row_by_calling_the_model(mode: Mode) -> Case:
 
 
 @workload(
-    modes={"predict_on_batch": ["eager", "graph"], "predict": ["graph"], "call": ["eager", "graph"]}
+    modes={
+        "predict_on_batch": ["eager", "graph"],
+        "predict": ["graph"],
+        "call": ["eager", "graph"],
+    },
+    baseline="predict, graph",
 )
 def predict_one_row(form: str, mode: Mode) -> Case:
     """What does model.predict cost for one row, against predict_on_batch or calling the model?
@@ -69,6 +74,11 @@ def predict_one_row(form: str, mode: Mode) -> Case:
     predict_on_batch: predict_on_batch
     predict: model.predict
     call: a plain call of the model
+    predict_on_batch, eager: model.predict_on_batch(x) after model.compile(..., run_eagerly=True)
+    predict_on_batch, graph: model.predict_on_batch(x)
+    predict, graph: model.predict(x)
+    call, eager: model(x, training=False)
+    call, graph: tf.function around model(x, training=False)
     """
     forms = {
         "predict_on_batch": row_by_predict_on_batch,
@@ -107,12 +117,15 @@ def step_by_fit(mode: Mode) -> Case:
     return Case(step, numpy_batches(), decorated=True)
 
 
-@workload(modes={"train_on_batch": ["eager", "graph"], "fit": ["graph"]})
+@workload(modes={"train_on_batch": ["eager", "graph"], "fit": ["graph"]}, baseline="fit, graph")
 def fit_per_step(form: str, mode: Mode) -> Case:
     """What does it cost to call model.fit once for each step, against train_on_batch?
 
     train_on_batch: train_on_batch
     fit: model.fit
+    train_on_batch, eager: model.train_on_batch(x, y) after model.compile(..., run_eagerly=True)
+    train_on_batch, graph: model.train_on_batch(x, y)
+    fit, graph: model.fit(x, y) for each step
     """
     forms = {"train_on_batch": step_by_train_on_batch, "fit": step_by_fit}
     return forms[form](mode)
@@ -162,6 +175,7 @@ def epoch_as_first_written(mode: Mode) -> Case:
         "many_steps": ["graph"],
         "neither": ["graph"],
     },
+    baseline="neither, graph",
     parallel=True,
 )
 def tuned_epoch(form: str, mode: Mode) -> Case:
@@ -171,6 +185,11 @@ def tuned_epoch(form: str, mode: Mode) -> Case:
     cached_batches: cached batches alone
     many_steps: steps_per_execution=32 alone
     neither: the default fit and a map of single rows
+    both, eager: cached batches and model.compile(..., steps_per_execution=32, run_eagerly=True)
+    both, graph: dataset.batch(...).map(...).cache() and model.compile(..., steps_per_execution=32)
+    cached_batches, graph: dataset.batch(...).map(...).cache() alone
+    many_steps, graph: model.compile(..., steps_per_execution=32) alone
+    neither, graph: dataset.map(...).batch(...) and the defaults of model.compile
     """
     forms = {
         "both": epoch_with_both_changes,

@@ -12,6 +12,7 @@ from typing import Any
 from tfspeedup.api.measuring import Name, Names, listed
 from tfspeedup.engine.progress import Progress
 from tfspeedup.engine.session import Settings
+from tfspeedup.environments.configs import configured, parse_config
 from tfspeedup.environments.environment import Environment
 from tfspeedup.environments.specs import resolve_environment
 from tfspeedup.errors import InputError
@@ -54,6 +55,7 @@ def check(
     batch: Batch = None,
     shape: Shape = None,
     tf: Name | None = None,
+    config: str | None = None,
     extras: Names = None,
     untimed: bool = False,
     forecast: bool = False,
@@ -74,6 +76,7 @@ def check(
     progress = progress or Progress()
     settings = Settings(device, pinned, fork, timeout_s, in_place=in_place, network=network)
     spec = os.fspath(tf) if tf else None
+    chosen = parse_config(config)
     is_file = isinstance(target, str | os.PathLike)
     with contextlib.ExitStack() as stack:
         unchecked: list[str] = []
@@ -99,7 +102,7 @@ def check(
             _require_this_python(environment)
         advice = check_subject(
             subject,
-            environment,
+            configured(environment, chosen, progress.notify),
             settings,
             progress,
             untimed=untimed,

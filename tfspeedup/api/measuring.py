@@ -18,14 +18,15 @@ from tfspeedup.engine.session import (
     Settings,
     open_session,
 )
+from tfspeedup.environments.configs import configured, parse_config, parse_configs
 from tfspeedup.environments.releases import newest_patches
 from tfspeedup.environments.revisions import Benchmarks, is_revision
-from tfspeedup.environments.sides import resolve_sides
+from tfspeedup.environments.sides import configured_sides, resolve_sides
 from tfspeedup.environments.specs import resolve_environments
 from tfspeedup.errors import InputError
 from tfspeedup.features.compare.gate import Rules, compare_environments
 from tfspeedup.features.explain.inquiry import explain_changes
-from tfspeedup.features.run.old_counts import add_op_counts
+from tfspeedup.features.run.old_records import complete_records
 from tfspeedup.features.run.running import run_subjects
 from tfspeedup.files import require_writable, slug
 from tfspeedup.records.store import read_records
@@ -38,8 +39,8 @@ from tfspeedup.stats.verdicts import (
     STEADY_THRESHOLD,
 )
 from tfspeedup.subjects.functions import DEFAULT_INPUTS
-from tfspeedup.subjects.saved_models import Batch, Shape
-from tfspeedup.subjects.selection import Shard, select_subjects
+from tfspeedup.subjects.saved_models import Batch, Shape, with_rival_runtimes
+from tfspeedup.subjects.selection import Shard, in_modes, select_subjects
 from tfspeedup.subjects.subject import Subject
 
 Name = str | os.PathLike[str]
@@ -61,6 +62,8 @@ def run(
     targets: Names = None,
     *,
     tf: Names = None,
+    config: Names = None,
+    modes: Names = None,
     extras: Names = None,
     inputs: Name = DEFAULT_INPUTS,
     batch: Batch = None,
@@ -85,6 +88,7 @@ def run(
     from tfspeedup.asv.export import export_to_asv
 
     progress = progress or Progress()
+    configs = parse_configs(listed(config))
     only_counts = top_up and rounds == 0
     _require_rounds(None if only_counts else rounds, 2)
     if instructions:
@@ -97,18 +101,24 @@ def run(
     )
     selected = select_subjects(listed(targets), quick, sweep, os.fspath(inputs), batch, shape)
     subjects = Shard.parse(shard).of(selected)
+    if device == "cpu":
+        subjects = list(map(with_rival_runtimes, subjects))
+    if modes:
+        subjects = [in_modes(subject, listed(modes)) for subject in subjects]
     if not subjects:
         return RunResult([], folder)
     last_only: list[Subject] = []
     if history:
         tf = tf or [release.version for release in newest_patches()]
         defaults = select_subjects(listed(targets), quick, False, os.fspath(inputs), batch, shape)
-        last_only = [subject for subject in subjects if subject not in defaults]
+        usual = {subject.identity for subject in defaults}
+        last_only = [subject for subject in subjects if subject.identity not in usual]
     specs: Sequence[str | None] = listed(tf) if tf else (None,)
-    environments = resolve_environments(specs, device, progress.notify, listed(extras))
+    bases = resolve_environments(specs, device, progress.notify, listed(extras))
+    environments = [configured(base, each, progress.notify) for base in bases for each in configs]
     if top_up:
         with open_session(settings, progress.notify) as session:
-            records = add_op_counts(session, stored, subjects, environments, folder, progress)
+            records = complete_records(session, stored, subjects, environments, folder, progress)
     if not only_counts:
         records = run_subjects(
             *(subjects, environments, settings, rounds, folder, progress, instructions, quick),
@@ -127,6 +137,8 @@ def compare(
     targets: Names = None,
     *,
     tf: Name | None = None,
+    old_config: str | None = None,
+    new_config: str | None = None,
     extras: Names = None,
     inputs: Name = DEFAULT_INPUTS,
     batch: Batch = None,
@@ -158,6 +170,7 @@ def compare(
     No round begins after `budget_s`. On Ctrl-C, `on_interrupt` gets the result so far.
     """
     progress, specs = progress or Progress(), listed([old, new])
+    configs = [parse_config(old_config), parse_config(new_config)]
     least_change = LEAST_STEADY_CHANGE if threshold is None else None
     if threshold is None:
         threshold = 100 * (INSTRUCTION_THRESHOLD if instructions else STEADY_THRESHOLD)
@@ -196,6 +209,7 @@ def compare(
         sides = resolve_sides(
             specs, base, listed(extras), device, own, [folder], scratch, progress.notify
         )
+        sides = configured_sides(sides, configs, progress.notify)
         records = compare_environments(
             *(subjects, share, sides, settings, rules, folder, progress, explain_changes),
             on_interrupt=lambda so_far: on_interrupt(CompareResult(so_far, folder)),

@@ -13,6 +13,7 @@ from tfspeedup.features.compare.page import comparison_html
 from tfspeedup.features.compare.tables import comparison_markdown
 from tfspeedup.output.as_json import Json, run_json
 from tfspeedup.output.comparison_text import findings, headline
+from tfspeedup.output.config_table import print_configs
 from tfspeedup.output.explanation_text import stories, story_lines
 from tfspeedup.output.instruction_table import print_instructions
 from tfspeedup.output.run_table import print_results
@@ -40,6 +41,12 @@ class RunResult:
         arms = [arm for record in self.records for arm in record.arms]
         failed = any(arm.status == "failed" or arm.has_unexpected_traces for arm in arms)
         failed |= any(arm.why_uncounted for arm in arms)
+        failed |= any(  # A setting did not take effect.
+            all(arm.status == "skipped" for arm in record.arms if arm.install == install.label)
+            for record in self.records
+            for install in record.installs
+            if install.is_configured
+        )
         return EXIT_MEASUREMENT_FAILED if failed else 0
 
     def __repr__(self) -> str:
@@ -51,6 +58,7 @@ class RunResult:
         print_results(console, self.records, legend=False)
         print_instructions(console, self.records)
         print_serving(console, self.records)
+        print_configs(console, self.records)
         return Text.from_ansi(text.getvalue()).plain
 
 

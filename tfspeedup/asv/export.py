@@ -17,6 +17,7 @@ from asv.results import Results
 from asv.runner import BenchmarkResult
 
 from tfspeedup.asv.naming import (
+    CONFIG_VARIABLE,
     DEVICES,
     ENVIRONMENT_TYPE,
     INSTRUCTION_BENCHMARKS,
@@ -28,6 +29,7 @@ from tfspeedup.asv.naming import (
 )
 from tfspeedup.asv.plugin import ReleaseHistory
 from tfspeedup.files import short_hash, write_file
+from tfspeedup.records.configs import DEFAULT_CONFIG
 from tfspeedup.records.hardware import PUBLISHED_PREFIX, Machine
 from tfspeedup.records.record import Arm, Record
 from tfspeedup.stats.current import Result, Standing, card_of, ranked_results
@@ -73,7 +75,7 @@ def export_to_asv(
         for name, w in workloads().items()
     }
     users: dict[str, list[Record]] = defaultdict(list)
-    files: dict[tuple[str, str], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    files: dict[tuple[str, ...], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     machines: dict[str, dict[str, str]] = {}
     for prefix, some in ((PUBLISHED_PREFIX, published), ("", records)):
         folders: dict[tuple[str, str], str] = {}
@@ -86,7 +88,7 @@ def export_to_asv(
                 fields = _claim_folder(record.machine, prefix, asv_results)
                 folders[host] = fields["machine"]
                 machines[fields["machine"]] = fields
-            files[folders[host], result.install.release][name].append(result)
+            files[folders[host], result.install.release, result.install.config][name].append(result)
     for name, found in sorted(users.items()):
         suites[name] = _user_suite(name, found, {suite.name for suite in suites.values()})
 
@@ -99,10 +101,14 @@ def export_to_asv(
         ]
         listing = {benchmark["name"]: benchmark for benchmark in benchmarks}
         util.write_json(f"{staging}/benchmarks.json", listing, BENCHMARKS_API)
-        environment = get_env_name(ENVIRONMENT_TYPE, PYTHON, {}, {})
-        for (machine, release), by_workload in files.items():
+        for (machine, release, config), by_workload in files.items():
+            variables = {} if config == DEFAULT_CONFIG else {CONFIG_VARIABLE: config}
+            tagged = {("nobuild", name): value for name, value in variables.items()}
+            environment = get_env_name(ENVIRONMENT_TYPE, PYTHON, {}, tagged)
             params = {**machines[machine], "python": PYTHON}
-            file = Results(params, {}, release, history.get_date(release), PYTHON, environment, {})
+            file = Results(
+                params, {}, release, history.get_date(release), PYTHON, environment, variables
+            )
             for workload, results in by_workload.items():
                 _add_results(file, suites[workload], results)
             file.save(staging)
@@ -132,7 +138,7 @@ def _exported(records: Sequence[Record], releases: Container[str]) -> list[Resul
     usable = [
         result
         for result in ranked_results(records, workloads().values())
-        if result.standing > Standing.CUSTOM_BUILD
+        if result.standing > Standing.CUSTOM_BUILD or result.install.is_release
         if not result.outdated and result.install.release in releases
     ]
     by_date = sorted((result.record for result in usable), key=lambda record: record.measured_at)
@@ -140,7 +146,10 @@ def _exported(records: Sequence[Record], releases: Container[str]) -> list[Resul
     usable = [r for r in usable if card_of(r.record) == last_card[_host(r.record), r.record.device]]
     usable.sort(key=lambda result: result.standing)
     # A later run without instructions must not hide them, so the best of each kind is kept.
-    best = {(r.key._replace(release=r.install.release), _is_counted(r)): r for r in usable}
+    best = {
+        (r.key._replace(release=r.install.release), r.install.config, _is_counted(r)): r
+        for r in usable
+    }
     kept = set(map(id, best.values()))
     return [result for result in usable if id(result) in kept]
 

@@ -11,6 +11,8 @@ from tfspeedup.subjects.catalogue import Workload
 ENVIRONMENT_TYPE = "tensorflow"
 # Each release runs on whichever Python it supports. The records hold the exact version.
 PYTHON = "3"
+# asv files results under each value of this variable apart.
+CONFIG_VARIABLE = "TFSPEEDUP_CONFIG"
 DEVICES = ("cpu", "gpu")
 HARDWARE_FIELDS = ("os", "arch", "cpu", "num_cpu", "fingerprint")
 # Only costs are exported, since asv would report a rising speedup as a regression.

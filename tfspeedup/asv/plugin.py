@@ -21,16 +21,18 @@ from asv.repo import NoSuchNameError, Repo
 from asv.runner import run_benchmarks
 
 from tfspeedup.asv.machine_hooks import install_machine_hooks
-from tfspeedup.asv.naming import ENVIRONMENT_TYPE
+from tfspeedup.asv.naming import CONFIG_VARIABLE, ENVIRONMENT_TYPE
 from tfspeedup.asv.samples import (
     COMPARING_VARIABLE,
     RESULTS_VARIABLE,
     RUN_VARIABLE,
     SCRATCH_VARIABLE,
 )
+from tfspeedup.environments.configs import parse_config
 from tfspeedup.environments.releases import find_release, listed_releases, matching_release
 from tfspeedup.environments.specs import resolve_environment
 from tfspeedup.errors import TfspeedupError
+from tfspeedup.records.configs import config_text
 from tfspeedup.records.store import new_run_id
 from tfspeedup.scratch import scratch_folder
 
@@ -122,7 +124,16 @@ class CachedRelease(Environment):
     def __init__(self, conf: Any, python: str, requirements: Any, tagged_env_vars: Any) -> None:
         self._requirements: dict[str, str] = {}
         self._release: str | None = None
-        super().__init__(conf, python, {}, tagged_env_vars)
+        # A configuration from the shell must enter the results' names, as one from the matrix does.
+        others = {key: value for key, value in tagged_env_vars.items() if key[1] != CONFIG_VARIABLE}
+        given = [value for key, value in tagged_env_vars.items() if key not in others]
+        try:
+            config = parse_config(next(iter(given), os.environ.get(CONFIG_VARIABLE) or None))
+        except TfspeedupError as error:
+            raise util.UserError(str(error)) from error
+        self._config = config_text(config)
+        own = {("nobuild", CONFIG_VARIABLE): self._config} if config else {}
+        super().__init__(conf, python, {}, others | own)
         self._results = Path(conf.results_dir).resolve().parent
 
     @property
@@ -142,6 +153,7 @@ class CachedRelease(Environment):
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
         environment = {**kwargs.pop("env", os.environ), **self._global_env_vars}
+        environment[CONFIG_VARIABLE] = self._config
         environment[SCRATCH_VARIABLE] = str(_scratch())
         environment[RESULTS_VARIABLE] = str(_scratch() if self.is_dry_run else self._results)
         return util.check_output([sys.executable, *args], env=environment, **kwargs)

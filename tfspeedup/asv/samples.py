@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfspeedup import paths
+from tfspeedup.asv.naming import CONFIG_VARIABLE
 from tfspeedup.engine.instructions.counting import count_instructions, never_counted
 from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.progress import Progress
@@ -28,10 +29,12 @@ from tfspeedup.engine.session import (
 )
 from tfspeedup.engine.timing.scheduler import time_rounds, until_round
 from tfspeedup.engine.worker import Worker
+from tfspeedup.environments.configs import configured, parse_config
 from tfspeedup.environments.environment import Environment
 from tfspeedup.environments.machine import this_machine, why_no_gpu
 from tfspeedup.environments.specs import resolve_environment
 from tfspeedup.files import short_hash
+from tfspeedup.records.configs import config_text
 from tfspeedup.records.record import Arm, Record
 from tfspeedup.records.store import RunFolder
 from tfspeedup.stats.estimates import sample_value
@@ -90,6 +93,7 @@ class SampleReader:
         self._subject, self._form, self._mode, self._device = subject, form, mode, device
         self._others, self._extras = others, extras
         self._release = os.environ.get("ASV_COMMIT")
+        self._config = parse_config(os.environ.get(CONFIG_VARIABLE) or None)
         results = Path(os.environ.get(RESULTS_VARIABLE) or paths.default_results())
         self._folder = RunFolder(results, this_machine().name, os.environ[RUN_VARIABLE])
 
@@ -152,12 +156,14 @@ class SampleReader:
 
     def _record_name(self, subject: Subject) -> str:
         own = f" {subject.origin} {self._extras}" if subject.origin or self._extras else ""
+        own += f" {config_text(self._config)}" if self._config else ""
         return f"{subject.title} {self._device} {self._release}{own}"
 
     @contextlib.contextmanager
     def _session(self) -> Iterator[tuple[Session, list[Environment]]]:
         with contextlib.chdir(os.environ.get("ASV_CONF_DIR", ".")):
-            environments = [resolve_environment(self._release, self._device, print, self._extras)]
+            release = resolve_environment(self._release, self._device, print, self._extras)
+            environments = [configured(release, self._config, print)]
         budget = schedule().turns_budget_s
         settings = Settings(
             self._device,

@@ -7,7 +7,7 @@ import typer
 from tfspeedup.cli import options
 from tfspeedup.cli.options import DeviceName
 from tfspeedup.cli.progress_bar import progress_bar
-from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION
+from tfspeedup.errors import EXIT_MEASUREMENT_FAILED, EXIT_REGRESSION, InputError
 from tfspeedup.output.terminal import make_console
 from tfspeedup.subjects.functions import DEFAULT_INPUTS
 
@@ -41,6 +41,9 @@ def check(
         ),
     ] = None,
     tf: options.OneSpec = None,
+    config: Annotated[
+        list[str] | None, options.config_option("--config", options.CONFIG_HELP)
+    ] = None,
     extras: options.With = None,
     device: options.DeviceOption = DeviceName.cpu,
     unpinned: options.Unpinned = True,
@@ -51,12 +54,16 @@ def check(
 ) -> None:
     """Say whether to decorate your function, and why. Exits with 1 if it needs fixing first."""
     from tfspeedup.engine.session import Settings
+    from tfspeedup.environments.configs import configured, parse_configs
     from tfspeedup.environments.specs import resolve_environment
     from tfspeedup.features.check.checking import check_subject
     from tfspeedup.features.check.printing import checks_json, print_checks
     from tfspeedup.output.as_json import write_json
     from tfspeedup.subjects.selection import subjects_to_check
 
+    chosen, *others = parse_configs(config or [])
+    if others:
+        raise InputError("check takes one --config. `tfspeedup run` compares several.")
     subjects = subjects_to_check(target, inputs, batch, shape)
     settings = Settings(
         device.value,
@@ -68,6 +75,7 @@ def check(
     )
     with progress_bar() as progress:
         environment = resolve_environment(tf, device.value, progress.notify, extras or ())
+        environment = configured(environment, chosen, progress.notify)
         checks = [
             check_subject(
                 subject,

@@ -50,6 +50,12 @@ def compare(
     tf: Annotated[
         str | None, typer.Option(metavar="SPEC", help="The TensorFlow for a git:REVISION.")
     ] = None,
+    old_config: Annotated[
+        str | None, options.config_option("--old-config", f"For OLD: {options.CONFIG_HELP}")
+    ] = None,
+    new_config: Annotated[
+        str | None, options.config_option("--new-config", "For NEW, likewise.")
+    ] = None,
     extras: options.With = None,
     inputs: options.Inputs = DEFAULT_INPUTS,
     batch: options.Batch = None,
@@ -140,6 +146,8 @@ def compare(
             new,
             targets,
             tf=tf,
+            old_config=old_config,
+            new_config=new_config,
             extras=extras,
             inputs=inputs,
             batch=batch,

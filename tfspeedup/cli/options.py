@@ -27,6 +27,12 @@ def output_file(flag: str, description: str) -> typer.models.OptionInfo:
 SPEC_HELP = (
     "A release (2.20.0, or 2.20), a pip requirement or wheel, or a Python that has TensorFlow."
 )
+CONFIG_HELP = "`default`, or settings such as onednn=off,threads=1. Capitals name a variable."
+
+
+def config_option(flag: str, description: str) -> typer.models.OptionInfo:
+    return typer.Option(flag, metavar="CONFIG", help=description)
+
 
 OneSpec = Annotated[str | None, typer.Option("--tf", metavar="SPEC", help=SPEC_HELP)]
 With = Annotated[

@@ -25,6 +25,16 @@ def run(
         list[str] | None,
         typer.Option(metavar="SPEC", help=f"{options.SPEC_HELP} Repeat it, and they take turns."),
     ] = None,
+    config: Annotated[
+        list[str] | None,
+        options.config_option("--config", f"{options.CONFIG_HELP} Repeat it, and they take turns."),
+    ] = None,
+    modes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--mode", metavar="MODE", help="Measure only this mode, and eager. Repeat it."
+        ),
+    ] = None,
     extras: options.With = None,
     inputs: options.Inputs = DEFAULT_INPUTS,
     batch: options.Batch = None,
@@ -46,7 +56,7 @@ def run(
         typer.Option(
             "--top-up",
             help="Keep the stored samples of built-in workloads, and measure only what they lack. "
-            "With --rounds 0, it only adds their missing op counts.",
+            "With --rounds 0, it only adds what needs no rounds.",
         ),
     ] = False,
     rounds: Annotated[
@@ -70,6 +80,7 @@ def run(
     """Measure workloads, or your own function, eagerly, as a graph and under XLA."""
     from tfspeedup.api import measuring
     from tfspeedup.output.as_json import write_json
+    from tfspeedup.output.config_table import print_configs
     from tfspeedup.output.instruction_table import print_instructions
     from tfspeedup.output.run_table import print_results
     from tfspeedup.output.serving_table import print_serving
@@ -78,6 +89,8 @@ def run(
         result = measuring.run(
             targets,
             tf=tf,
+            config=config,
+            modes=modes,
             extras=extras,
             inputs=inputs,
             batch=batch,
@@ -102,7 +115,7 @@ def run(
         write_json(json, {"cases": result.cases})
     console = make_console()
     if rounds == 0:
-        say(console, f"Records under {result.folder} that gained op counts: {len(result.records)}.")
+        say(console, f"Records under {result.folder} that were completed: {len(result.records)}.")
         return
     if not result.records:
         say(console, f"Shard {shard} has no case to measure.")
@@ -112,6 +125,7 @@ def run(
     say(console, f"\nSaved under {result.folder}.")
     say(console, "`tfspeedup report` draws the plots and the site.")
     print_serving(console, result.records)
+    print_configs(console, result.records)
     raise typer.Exit(result.exit_status)
 
 

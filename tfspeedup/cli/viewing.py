@@ -58,12 +58,17 @@ def report(
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port for --serve. Default: any free one.")
     ] = 0,
+    repository: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The project's address, for the pages and the citation."),
+    ] = None,
 ) -> None:
     """Build the plots and the site, from the published results and from your runs."""
     from tfspeedup.features.site import build_site, site_server
 
     console = make_console()
-    for name, folder in build_site(results or paths.default_results(), out, targets or ()).items():
+    folders = build_site(results or paths.default_results(), out, targets or (), repository)
+    for name, folder in folders.items():
         say(console, f"{name}: {folder / 'index.html'}, with the chart {folder / 'speedup.png'}")
     if serve:
         with site_server(out, port) as server:

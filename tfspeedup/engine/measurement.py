@@ -46,6 +46,7 @@ class Measurement:
             version=subject.version,
             params=subject.params,
             is_model=subject.is_model,
+            baseline=subject.baseline,
             device=session.settings.device,
             layout=thread_layout(session.settings.pinned and not subject.parallel),
             installs=[],

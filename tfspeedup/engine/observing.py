@@ -40,6 +40,7 @@ def _observing(measurement: Measurement, arm: Arm, lane: int, **how: Any) -> Ste
     arrays = Path(tempfile.mkdtemp(dir=session.scratch))
     found: Message = {"arrays": arrays}
     with contextlib.closing(Worker(measurement, arm, lane)) as worker:
+        worker.same_weights = how.pop("same_weights", False)
         try:
             found |= (yield from worker.loading(observed=True)) | {"loaded": True}
             found |= yield from worker.asking("observe", arrays=str(arrays), **how)

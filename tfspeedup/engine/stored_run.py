@@ -59,13 +59,16 @@ class StoredRun:
         self.measurements = [self._measurement(subject) for subject in subjects]
 
     def _measurement(self, subject: Subject) -> Measurement:
-        first = -1 if subject in self._last_only else 0
+        names = [environment.unconfigured_label for environment in self._environments]
+        first = names.index(names[-1]) if subject in self._last_only else 0
         environments, installs = self._environments[first:], self.installs[first:]
         found = Measurement.new(
             self._session, subject, environments, self._folder.run, self._command
         )
+        modes = {(form, mode) for form, some in subject.modes_by_form.items() for mode in some}
         wanted = _setting(found.record), installs
         alike = (r for r in reversed(self._earlier) if (_setting(r), r.installs) == wanted)
+        alike = (r for r in alike if {(arm.form, arm.mode) for arm in r.arms} == modes)
         kept = self.saved(found) or (subject.is_built_in and next(alike, None))
         found.record = kept or found.record
         return found

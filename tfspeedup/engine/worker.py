@@ -34,6 +34,8 @@ class Worker:
         `extension` names a feature's module whose `handlers(subject)` answer further requests.
         """
         self._extension = extension
+        self.same_weights = False
+        """Whether Keras's layers start from weights that are the same under all its versions."""
         self.arm = arm
         self.crowd = measurement.crowd
         self._lane = lane
@@ -60,7 +62,9 @@ class Worker:
         subject, device = self.subject, self._session.settings.device
         environment = self._session.adapted(subject, self._environment)
         is_adapted = environment != self._environment
-        self.arm.variables = [name for name, _ in environment.variables] if is_adapted else []
+        self.arm.variables = [
+            n for n, _ in sorted({*environment.variables} - {*self._environment.variables}, key=str)
+        ]
         form = {"form": self.arm.form} if self.arm.form else {}
         own_source = str(environment.relocated(Path(subject.source)))
         job = {
@@ -73,6 +77,8 @@ class Worker:
                 "arguments": {**subject.params, **form},
             },
             "mode": self.arm.mode,
+            "config": dict(environment.config),
+            "same_weights": self.same_weights,
             "placement": self._placement and vars(self._placement),
             "device": device,
             "replicas": subject.replicas,

@@ -7,11 +7,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfspeedup.environments.shared_code import SharedCode
+from tfspeedup.errors import readable
+from tfspeedup.records.configs import Config, config_text
 from tfspeedup.records.record import Caveat
 
 # Those of the user's variables that change how TensorFlow computes.
 TUNING_VARIABLE = re.compile(
     r"TF_(ENABLE|DISABLE|USE|XLA|NUM|DETERMINISTIC|GPU|CUDNN|ONEDNN)|XLA_FLAGS|ONEDNN_|DNNL_"
+)
+# Only these have their values stored, since another's may be a secret.
+SPEED_VARIABLE = re.compile(
+    r"TF_(ENABLE_(ONEDNN_OPTS|AUTO_MIXED_PRECISION)|NUM_(INTRA|INTER)OP_THREADS|XLA_FLAGS"
+    r"|USE_LEGACY_KERAS|DISABLE_MKL|DETERMINISTIC_OPS|CUDNN_(DETERMINISTIC|USE_AUTOTUNE)"
+    r"|GPU_(THREAD_MODE|THREAD_COUNT|ALLOCATOR)|ONEDNN_(ASSUME_FROZEN_WEIGHTS|USE_SYSTEM_ALLOCATOR))"
+    r"|XLA_FLAGS|(ONEDNN|DNNL)_(MAX_CPU_ISA|DEFAULT_FPMATH_MODE|PRIMITIVE_CACHE_CAPACITY)"
+    r"|(OMP|MKL|OPENBLAS)_NUM_THREADS|KMP_(AFFINITY|BLOCKTIME)|NVIDIA_TF32_OVERRIDE"
 )
 EMULATOR_SLOWDOWN = 50
 
@@ -43,6 +53,8 @@ class Environment:
     """It is in tfspeedup's cache, where nobody edits it."""
     variables: tuple[tuple[str, str | None], ...] = ()
     """They are set before TensorFlow is imported. A value of None removes one."""
+    config: Config = ()
+    """Its variables are among those above."""
     extras: tuple[tuple[str, str], ...] = ()
     """The name and version of each package that --with added or replaced."""
     contents: str = ""
@@ -56,6 +68,18 @@ class Environment:
     shared_code: SharedCode | None = field(default=None, repr=False, compare=False)
     # The copy lies elsewhere in each command, and a run must resume all the same.
     revision: Revision | None = field(default=None, repr=False)
+
+    @property
+    def unconfigured_label(self) -> str:
+        return self.label.removesuffix(f" [{config_text(self.config)}]")
+
+    def inherited_variables(self) -> dict[str, str]:
+        """Give those of the shell's that set its speed, without the paths that flags may hold."""
+        return {
+            name: re.sub(r"(?<==)([A-Za-z]:)?[/\\~]\S*", "PATH", readable(value))
+            for name, value in sorted(os.environ.items())
+            if SPEED_VARIABLE.fullmatch(name) and name not in dict(self.variables)
+        }
 
     @property
     def tree(self) -> Path | None:

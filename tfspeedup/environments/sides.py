@@ -1,16 +1,27 @@
 """The two environments of a comparison, of which either may be a revision."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tfspeedup.environments.checkouts import Checkout
+from tfspeedup.environments.configs import configured
 from tfspeedup.environments.environment import Environment
 from tfspeedup.environments.overlays import with_requirements
 from tfspeedup.environments.revisions import Benchmarks, Repository, is_revision
 from tfspeedup.environments.specs import numbered, resolve_environments
 from tfspeedup.errors import Notify
+from tfspeedup.records.configs import Config
 from tfspeedup.records.record import Caveat
+
+
+def configured_sides(
+    sides: Sequence[Environment], configs: Sequence[Config], notify: Notify
+) -> list[Environment]:
+    """Give each side its configuration, which then tells two of one release apart."""
+    unnumbered = [replace(side, label=re.sub(r" #\d$", "", side.label)) for side in sides]
+    return numbered([configured(*each, notify) for each in zip(unnumbered, configs, strict=True)])
 
 
 def resolve_sides(

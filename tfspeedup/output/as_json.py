@@ -10,6 +10,7 @@ from tfspeedup.files import write_file
 from tfspeedup.output import row_text
 from tfspeedup.records.record import Arm, InstallInfo, Record
 from tfspeedup.stats.answers import Answer, answer_for
+from tfspeedup.stats.configs import clearly_better, variants
 from tfspeedup.stats.instructions import INSTRUCTION_METRICS, instructions_of
 from tfspeedup.stats.serving import mode_to_serve, serving
 from tfspeedup.stats.summary import Summary, summarise
@@ -88,6 +89,20 @@ def _over_best_eager(row: Summary, answer: Answer) -> Json:
     return found | {"break_even_over_best_eager": row.break_even_calls}
 
 
+def _over_first_config(record: Record, arm: Arm) -> Json:
+    for variant in (each for each in variants(record) if each.install.label == arm.install):
+        changes = [change.model_dump(exclude_none=True) for change in arm.result_changes]
+        return present(config_speedup=variant.speed(arm.form, arm.mode), result_changes=changes)
+    return {}
+
+
+def _is_best_config(record: Record, install: InstallInfo) -> bool | None:
+    label = install.unconfigured_label
+    if not (rivals := [v for v in variants(record) if v.install.unconfigured_label == label]):
+        return None
+    return any(choice.variant.install is install for choice in clearly_better(rivals)[:1])
+
+
 def _headline_json(answer: Answer) -> Json | None:
     best, baseline = answer.best, answer.baseline
     if not (best and baseline):
@@ -96,6 +111,7 @@ def _headline_json(answer: Answer) -> Json | None:
         form=best.arm.form,
         mode=best.arm.mode,
         baseline_form=baseline.arm.form,
+        baseline_mode=baseline.arm.mode,
         speedup=best.speedup,
         inflated=best.inflated,
         caveats=row_text.headline_caveats(answer) or None,
@@ -115,6 +131,10 @@ def case_json(record: Record, install: InstallInfo, form: str | None) -> Json:
         tensorflow=install.versions["tensorflow"],
         install=install.label,
         identity=install.identity,
+        config=install.config,
+        settings=next(filter(None, (row.arm.settings for row in rows)), None),
+        inherited=install.inherited or None,
+        is_best_config=_is_best_config(record, install),
         versions=install.versions,
         start=install.start,
         machine=record.machine.name,
@@ -128,7 +148,10 @@ def case_json(record: Record, install: InstallInfo, form: str | None) -> Json:
         serve_in=mode_to_serve(answer) if record.is_model else None,
         headline=_headline_json(answer),
         modes={
-            row.arm.mode: mode_json(record, row.arm) | _over_best_eager(row, answer) for row in rows
+            row.arm.mode: mode_json(record, row.arm)
+            | _over_best_eager(row, answer)
+            | _over_first_config(record, row.arm)
+            for row in rows
         },
     )
 

@@ -48,7 +48,7 @@ def ratio_chart(comparison: Comparison) -> Figure:
 
 @style.styled
 def heatmap(rows: Mapping[str, Mapping[str, Step]], releases: Sequence[str], title: str) -> Figure:
-    """Draw each timing's step from the release before. Only confirmed ones get a number."""
+    """Draw each timing's step from the release before. Only confirmed ones get a colour."""
     figure, axes = style.row_figure(list(rows))
     axes.set_yticks(range(len(rows)), [style.shortened(label, HEAT_MAP_LETTERS) for label in rows])
     figure.set_figwidth(0.07 * HEAT_MAP_LETTERS + 0.5 * max(len(releases), 6))
@@ -56,7 +56,7 @@ def heatmap(rows: Mapping[str, Mapping[str, Step]], releases: Sequence[str], tit
     for y, steps in enumerate(rows.values()):
         for release, step in steps.items():
             x = releases.index(release)
-            ratios[y, x] = step.ratio.value
+            ratios[y, x] = step.ratio.value if step.confirmed else 1
             if step.confirmed:
                 ink = "white" if abs(np.log(step.ratio.value)) > 0.4 else "black"
                 text = units.times(step.ratio)
@@ -72,7 +72,7 @@ def heatmap(rows: Mapping[str, Mapping[str, Step]], releases: Sequence[str], tit
     bar = figure.colorbar(mesh, location="bottom", extend="both", aspect=40, pad=0.01)
     bar.set_ticks([0.5, 0.7, 1, 1.4, 2], labels=["0.5x", "0.7x", "1x", "1.4x", "2x"])
     bar.minorticks_off()
-    bar.set_label("Time over that of the release before (grey: not paired)")
+    bar.set_label("Time over that of the release before (white: not confirmed; grey: not paired)")
     style.title(figure, title)
     figure.set_figheight(figure.get_figheight() + 0.8)
     return figure

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from tfspeedup import units
 from tfspeedup.records.record import Arm, InstallInfo, Record, ResultChange
 from tfspeedup.stats.changes import WORST_FIRST, Comparison, changed_versions
+from tfspeedup.stats.configs import Variant
 from tfspeedup.stats.instructions import FIRST_CALL, PER_CALL, instructions_of
 from tfspeedup.stats.pairs import SMALL_SIZES, DecoratorChange, Pair
 from tfspeedup.stats.verdicts import FIRST_LOOK, RULING_OUT_ROUNDS, SCREENING_ROUNDS
@@ -18,6 +19,11 @@ OUTCOMES = {
     "incomplete": "Incomplete comparison",
     "inconclusive": "Inconclusive",
     "clean": "No regression found",
+}
+FROM_SAME_WEIGHTS = {
+    None: "",
+    "agrees": ". Keras draws other first weights, and from the same ones the results agree",
+    "differs": ". Both sides started from the same weights",
 }
 STOPS = {"budget": "Its time budget ran out", "interrupt": "It was interrupted"}
 
@@ -154,7 +160,7 @@ def _about_pairs(comparison: Comparison) -> Iterator[tuple[str, Pair, str]]:
         elif pair.old.status != "ok":
             yield "Status", pair, _status_text(pair)
     for pair, change in comparison.result_changes:
-        yield "Broken" if change.is_regression else "Results differ", pair, _result_text(change)
+        yield "Broken" if change.is_regression else "Results differ", pair, result_text(change)
     for moved in comparison.decorator_changes:
         yield "Worse as written" if moved.is_regression else "As written", moved, _moved_text(moved)
     for pair, times in comparison.not_ruled_out:
@@ -204,11 +210,12 @@ def _moved_text(change: DecoratorChange) -> str:
     return ", and ".join(parts)
 
 
-def _result_text(change: ResultChange) -> str:
+def result_text(change: ResultChange) -> str:
+    why = FROM_SAME_WEIGHTS[change.from_same_weights]
     if change.absolute is None:
-        return f"- {change.text}"
+        return f"- {change.text}{why}"
     share = f" ({units.number(100 * change.relative, 2)}%)" if change.relative else ""
-    return f"by up to {change.absolute:.3g}{share}; {change.text}"
+    return f"by up to {change.absolute:.3g}{share}; {change.text}{why}"
 
 
 def _who_traces(pair: Pair) -> str:
@@ -233,6 +240,16 @@ def general_notes(comparison: Comparison) -> Iterator[str]:
         )
     if {old.cuda_build, new.cuda_build} == {True, False}:
         yield "One TensorFlow is a CPU build and the other a CUDA build, which may differ in speed."
+    for side in (install for install in (old, new) if install.inherited):
+        yield f"{side.label} inherits {', '.join(map('='.join, side.inherited.items()))}."
+    for record in comparison.records if old.config != new.config else ():
+        if Variant(record, new, old).changes_nothing:
+            yield (
+                f"For {record.title}, TensorFlow has the same settings under {old.config} and "
+                f"{new.config}, so this shows nothing of what they do."
+            )
+        elif Variant(record, new, old).compiles_nothing:
+            yield f"For {record.title}, auto_jit found nothing to compile."
     yield f"Dependencies that differ: {versions_text(old, new) or 'none'}."
     gate = comparison.records[0].gate
     for record in comparison.out_of_reach:

@@ -20,17 +20,20 @@ Rows = dict[str, Summary]
 def conclusions(answers: Answers) -> list[str]:
     if len(answers) == 1:
         return [_advice(*answers.values()), *_costliest_mistake(answers)]
+    over_default = {title: answer for title, answer in answers.items() if answer.is_over_default}
+    others = {title: answer for title, answer in answers.items() if title not in over_default}
     graphs = {
         title: best
-        for title, answer in answers.items()
+        for title, answer in others.items()
         if (best := answer.best) and best.fair_speedup and can_be_relied_on(best)
     }
     wins = {title: row for title, row in graphs.items() if _speedup(row).low > 1}
     losses = {title: row for title, row in graphs.items() if _speedup(row).high < 1}
     return [
-        *_outcomes(len(answers), graphs, wins, losses),
+        *_outcomes(len(others), graphs, wins, losses),
         *_tracing(wins),
-        *xla_against_graph(answers),
+        *xla_against_graph(others),
+        *(f"{title}, against its default: {_advice(a)}" for title, a in over_default.items()),
         *_costliest_mistake(answers),
     ]
 

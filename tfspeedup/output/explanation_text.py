@@ -35,11 +35,30 @@ class Story:
         return _details(self.explanation)
 
 
+def without_blind_profiles(found: Explanation) -> Explanation:
+    """Drop a profile whose total did not move the way that the cost did, and the causes from it."""
+    if found.about in ("status", "results"):
+        return found
+    totals = [flame.frames[0][5:7] for flame in found.flames]
+    is_blind = [old == new or (new < old) != found.is_improvement for old, new in totals]
+    flames = [flame for flame, blind in zip(found.flames, is_blind, strict=True) if not blind]
+    if not any(flame.unit == "seconds" and flame not in flames for flame in found.flames):
+        return found.model_copy(update={"flames": flames})
+    causes = [cause for cause in found.causes if cause.kind != "function"]
+    notes = [*found.notes, "A profile of its Python did not show the change, and is left out."]
+    return found.model_copy(update={"flames": flames, "causes": causes, "notes": notes})
+
+
+def share_text(share: float) -> str:
+    """Noise, or another part that moved the other way, can put a share past all or none."""
+    return f"{min(max(share, 0), 1):.0%}"
+
+
 def stories(comparison: Comparison) -> list[Story]:
     """Words each explanation. Regressions come first."""
     grouped: dict[tuple[object, ...], tuple[Explanation, list[str]]] = {}
     for pair in comparison.pairs:
-        for found in pair.new.explanations:
+        for found in map(without_blind_profiles, pair.new.explanations):
             said = blame_text(found), *map(cause_text, found.causes), *_details(found)
             key = found.is_improvement, pair.record.title, _what(found), said
             grouped.setdefault(key, (found, []))[1].append(mode_name(pair.new))
@@ -124,7 +143,7 @@ def crossing_text(crossing: Crossing) -> str:
     if crossing.share is None:
         return f"Not crossed: {moved}. {crossing.reason}"
     verdict = {True: "follows", False: "does not follow", None: "may or may not follow"}
-    said = f"the change {verdict[crossing.follows]} ({crossing.share:.0%} of it)"
+    said = f"the change {verdict[crossing.follows]} ({share_text(crossing.share)} of it)"
     caveat = f" {crossing.reason}" if crossing.reason else ""
     return f"Crossed {moved}, with all else from {crossing.base}: {said}.{caveat}"
 
@@ -138,7 +157,7 @@ def _details(found: Explanation) -> list[str]:
 def story_lines(story: Story) -> Iterator[str]:
     yield f"  {story.summary}"
     for cause in story.explanation.causes:
-        yield f"  {cause.share:4.0%} {cause_text(cause)}"
+        yield f"  {share_text(cause.share):>4} {cause_text(cause)}"
         yield from (f"         {words}: {code}" for words, code in source_lines(cause))
     yield from (f"  {line}" for line in story.details)
 
@@ -147,7 +166,7 @@ def one_line(found: Explanation) -> str | None:
     """Names the package and the main causes, with how much of the change they account for."""
     whole = "the change in its counts" if found.about == "counts" else "the change"
     main = [cause for cause in found.causes[:2] if cause.share >= LEAST_NAMED_SHARE]
-    said = "; ".join(f"{_from_its_caller(c)} ({c.share:.0%} of {whole})" for c in main)
+    said = "; ".join(f"{_from_its_caller(c)} ({share_text(c.share)} of {whole})" for c in main)
     if found.causes and not main:
         said = f"no function or op accounts for more than {found.causes[0].share:.0%} of {whole}"
     return ": ".join(filter(None, [found.evidence and _package_text(found), said])) or None

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from tfspeedup import units
 from tfspeedup.errors import printable
+from tfspeedup.modes import RIVAL_RUNTIMES, RUNNERS
 from tfspeedup.output.terminal import new_table, say
 from tfspeedup.records.record import CALLS_FOR_P99, Record
 from tfspeedup.stats.answers import answer_for
@@ -27,6 +28,7 @@ HOW_TO_SERVE_A_GRAPH = {
 }
 EACH_SHAPE = "{} again for each new shape, so pad requests to a few sizes."
 OTHER_INPUTS = "If these inputs will not do, give real ones with --inputs FILE.npz."
+OTHER_RUNTIMES = ("ONNX Runtime", "OpenVINO", "TensorRT")
 TOO_FEW = "too few calls"
 
 Choices = Mapping[int, str | None]
@@ -34,6 +36,8 @@ Choices = Mapping[int, str | None]
 
 
 def how_to_serve(record: Record, mode: str) -> str:
+    if mode in RIVAL_RUNTIMES:
+        return RUNNERS[mode].how_to_serve
     return (HOW_TO_SERVE_A_GRAPH if record.is_saved_graph else HOW_TO_SERVE)[mode]
 
 
@@ -88,6 +92,17 @@ def print_sizes(console: Console, sizes: Sequence[Record], install: str, choices
         console.print(table)
     inputs = next(filter(None, (arm.model_inputs for arm in sizes[0].arms)), None)
     notes = [f"Inputs at batch {sizes[0].params['batch']}: {inputs}."] if inputs else []
+    arms = [arm for record in sizes for arm in record.arms if arm.install == install]
+    rivals = [arm for arm in arms if arm.mode in RIVAL_RUNTIMES]
+    notes += dict.fromkeys(f"{arm.mode}: {arm.reason}." for arm in rivals if arm.reason)
+    missing = [] if any(arm.is_timed for arm in rivals) else ["LiteRT"]
+    if not missing:
+        versions = next(each.versions for each in sizes[0].installs if each.label == install)
+        own = versions.get("ai-edge-litert")
+        interpreter = f"ai-edge-litert {own}" if own else "TensorFlow's own interpreter"
+        threads = next(arm.settings["threads"] for arm in rivals if arm.is_timed)
+        notes.append(f"litert ran on {interpreter}, with threads={threads} like the other modes.")
+    notes.append(f"Not measured: {', '.join([*missing, *OTHER_RUNTIMES])}, or a quantised model.")
     if lacks_a_tail:
         notes.append(f"A 99th percentile needs {CALLS_FOR_P99} calls, which more rounds give.")
     for note in notes:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from tfspeedup.errors import printable
 from tfspeedup.output.provenance import span
-from tfspeedup.records.record import Record
+from tfspeedup.records.record import InstallInfo, Record
 from tfspeedup.subjects.catalogue import Workload
 
 PIPED_WIDTH = 120
@@ -55,13 +55,19 @@ def print_workloads(console: Console, workloads: Iterable[Workload]) -> None:
     console.print(table)
 
 
+def describe_install(install: InstallInfo) -> str:
+    versions = install.versions
+    text = f"TensorFlow {versions['tensorflow']} (Keras {versions.get('keras', 'none')})"
+    settings = [install.config] * install.is_configured + list(
+        map("=".join, install.inherited.items())
+    )
+    return f"{text} with {', '.join(settings)}" if settings else text
+
+
 def describe_setup(*records: Record) -> str:
     """Names the TensorFlow, the hardware and the rounds. The records are of one run."""
     record = max(records, key=lambda record: record.layout.pinned)
     rounds = span(sorted(each.rounds for each in records))
-    installs = "; ".join(
-        f"TensorFlow {i.versions['tensorflow']} (Keras {i.versions.get('keras', 'none')})"
-        for i in record.installs
-    )
+    installs = "; ".join(map(describe_install, record.installs))
     where = ", ".join(record.installs[0].gpus[:1]) or record.machine.cpu
     return f"{installs} on {where}, {record.layout.describe()}, {rounds} rounds"

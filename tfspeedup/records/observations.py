@@ -70,6 +70,7 @@ class Observation(StrictModel):
     failure: Failure | None = None
     """Why the arm as a whole could not be observed."""
     loaded: bool = False
+    settings: dict[str, str] = {}
     written: str | None = None
     """The mode that the function's own decorator asks for."""
     definition: Definition | None = None

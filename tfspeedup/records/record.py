@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt, model_validator
 
+from tfspeedup.records.configs import DEFAULT_CONFIG
 from tfspeedup.records.hardware import Layout, Machine, Replication
 
 FORMAT = 1
@@ -50,17 +51,35 @@ class InstallInfo(Model):
     """The identity of an environment that is not a listed release as it was published."""
     published: bool = False
     """Though not the listed environment, its TensorFlow is a package index's, unaltered."""
+    config: str = DEFAULT_CONFIG
+    inherited: dict[str, str] = {}
+    """The variables of the user's shell that are known to set TensorFlow's speed."""
+
+    @property
+    def is_configured(self) -> bool:
+        return self.config != DEFAULT_CONFIG
+
+    @property
+    def unconfigured_label(self) -> str:
+        return self.label.removesuffix(f" [{self.config}]")
 
     @property
     def is_listed(self) -> bool:
-        return self.build is None and self.label.partition(" #")[0] == self.release
+        return self.is_release and not self.is_configured
+
+    @property
+    def is_release(self) -> bool:
+        """Whether it is a listed release as it was published, in any configuration."""
+        return self.build is None and self.unconfigured_label.partition(" #")[0] == self.release
 
     @property
     def identity(self) -> str:
         """What its results are filed under. Only the listed release has the bare version."""
         if self.is_listed:
             return self.release
-        suffix = self.build or re.sub(r"[^a-z0-9]+", ".", self.label.lower()).strip(".")
+        words = [self.build or ("" if self.is_release else self.unconfigured_label)]
+        words += [self.config] if self.is_configured else []
+        suffix = re.sub(r"[^a-z0-9]+", ".", " ".join(words).lower()).strip(".")
         return f"{self.release.partition('+')[0]}+{suffix}"
 
 
@@ -131,6 +150,8 @@ class ResultChange(Model):
     """The largest difference between two entries."""
     relative: float | None = None
     """That difference, over the larger of those two entries."""
+    from_same_weights: Literal["agrees", "differs"] | None = None
+    """What a further run showed, where two versions of Keras draw other first weights."""
 
     @property
     def is_regression(self) -> bool:
@@ -221,6 +242,8 @@ class Arm(Model):
     """The install before its own, if their results were compared. Early records do not say."""
     variables: list[str] = []
     """The environment variables that the subject sets before it imports TensorFlow."""
+    settings: dict[str, str] = {}
+    """The named settings as its worker found them, and its configuration's variables."""
     written: str | None = None
     """The mode of the tf.function that the subject's own code has, if any."""
     as_saved: bool = False
@@ -251,6 +274,15 @@ class Arm(Model):
     """The share of its rounds' variance that its intervals take to be common to all of them."""
     explanations: list[Explanation] = []
     """Of how it differs from the same arm in the first environment."""
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, [self.form, self.mode]))
+
+    @property
+    def has_other_results(self) -> bool:
+        """Whether its results differ from those before by more than other first weights explain."""
+        return any(change.from_same_weights != "agrees" for change in self.result_changes)
 
     @property
     def is_timed(self) -> bool:
@@ -339,6 +371,8 @@ class Record(Model):
     params: dict[str, int]
     is_model: bool = False
     """The subject is a saved model, and `params` has its batch size."""
+    baseline: str | None = None
+    """The label of the arm that users have without changing anything, if that is not eager code."""
     device: str
     layout: Layout
     installs: list[InstallInfo]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tfspeedup.modes import DEFAULT_MODES
+from tfspeedup.modes import DEFAULT_MODES, RIVAL_RUNTIMES
 from tfspeedup.stats.answers import Answer
 from tfspeedup.stats.estimates import Estimate, ratio
 from tfspeedup.stats.summary import Summary, hidden_builds
@@ -56,7 +56,11 @@ def _alternatives(answer: Answer) -> Iterator[Alternative]:
         if arm.form != first_form:
             advised = answer.row(first_form, arm.mode)
         else:
-            advised = None if arm.mode in DEFAULT_MODES else answer.row(first_form, "graph")
+            advised = (
+                None
+                if arm.mode in (*DEFAULT_MODES, *RIVAL_RUNTIMES)
+                else answer.row(first_form, "graph")
+            )
         if not advised or (has_graphs and arm.mode == "eager"):
             continue
         # Steady state replays the inputs, and so hides the traces that new ones cause.

@@ -1,12 +1,13 @@
-"""A case's rows against one baseline, its fastest eager form. Every table and chart shows this.
+"""A case's rows against one baseline. Every table and chart shows this.
 
+The baseline is its fastest eager form, unless users have a graph by default, as with Keras's fit.
 A form that is written for graphs is slow eagerly, so its speedup over itself would flatter it.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from tfspeedup.modes import runs_a_graph
+from tfspeedup.modes import RIVAL_RUNTIMES, runs_a_graph
 from tfspeedup.records.hardware import Replication
 from tfspeedup.records.record import Arm, Record
 from tfspeedup.stats.estimates import Estimate, estimate, ratio
@@ -20,13 +21,19 @@ class Answer:
     baseline: Summary | None
 
     @property
+    def is_over_default(self) -> bool:
+        """Whether the baseline is a library's own graph, so that no speedup is one over eager."""
+        return bool(self.baseline and not self.baseline.arm.is_reference)
+
+    @property
     def best_xla(self) -> Summary | None:
         return _fastest(row for row in self.rows if is_compiled(row.arm))
 
     @property
     def best(self) -> Summary | None:
         """The headline row: the fastest graph, or XLA if there is no other."""
-        graphs = (r for r in self.rows if runs_a_graph(r.arm.mode) and not is_compiled(r.arm))
+        own = (row for row in self.rows if row.arm.mode not in RIVAL_RUNTIMES)
+        graphs = (row for row in own if runs_a_graph(row.arm.mode) and not is_compiled(row.arm))
         return _fastest(graphs) or self.best_xla
 
     @property
@@ -47,17 +54,19 @@ class Answer:
 
 def answer_for(record: Record, install: str) -> Answer:
     arms = [arm for arm in record.arms if arm.install == install]
+    has_default = any(arm.label == record.baseline and arm.status == "ok" for arm in arms)
     eager = [
         (time.value, arm)
         for arm in arms
-        if arm.is_reference and arm.status == "ok" and (time := estimate(arm, "steady_s"))
+        if (arm.label == record.baseline if has_default else arm.is_reference)
+        if arm.status == "ok" and (time := estimate(arm, "steady_s"))
     ]
     if not eager:
         return Answer([summarise(record, arm) for arm in arms], None)
     # Code that builds a graph on every call, as Dataset.reduce and pfor do, is not eager code.
     # It is the baseline only if there is no other, and then no speedup over it is fair.
     _, baseline = min(eager, key=lambda pair: (builds_graphs(pair[1]), pair[0]))
-    inflated = builds_graphs(baseline)
+    inflated = builds_graphs(baseline) and not has_default
     rows = [
         replace(summarise(record, arm, baseline), inflated=inflated and runs_a_graph(arm.mode))
         for arm in arms

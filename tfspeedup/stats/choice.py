@@ -1,5 +1,6 @@
 """Chooses the row of a case that a reader should use, if the figures show one."""
 
+from tfspeedup.modes import RIVAL_RUNTIMES
 from tfspeedup.stats.alternatives import NOTABLE
 from tfspeedup.stats.answers import Answer, is_compiled
 from tfspeedup.stats.estimates import ratio
@@ -39,6 +40,6 @@ def can_be_relied_on(row: Summary) -> bool:
     return hidden_builds(arm) <= HARMLESS_BUILDS
 
 
-def _complexity(row: Summary) -> tuple[bool, bool]:
-    """Rank eager code as the simplest and XLA as the least. The advised form is first of equals."""
-    return is_compiled(row.arm), row.arm.mode != "eager"
+def _complexity(row: Summary) -> tuple[bool, ...]:
+    """Rank eager code first, and another runtime last. The advised form is first of equals."""
+    return row.arm.mode in RIVAL_RUNTIMES, is_compiled(row.arm), row.arm.mode != "eager"

@@ -78,6 +78,8 @@ class Result:
 
     @property
     def standing(self) -> Standing:
+        if self.install.is_configured:
+            return Standing.CUSTOM_BUILD
         if self.install.is_listed:
             return Standing.LISTED
         if self.install.published or self.release == self.install.release:
@@ -157,10 +159,18 @@ def ranked_results(records: Iterable[Record], known: Iterable[Workload]) -> list
         """The version to file under. An early record's install keeps its own, if that is free."""
         is_alone = [other.release for other in record.installs].count(install.release) == 1
         is_free = is_alone and (machine_of(record), install.release) not in listed
-        return install.release if install.build is None and is_free else install.identity
+        is_early = install.build is None and not install.is_configured
+        return install.release if is_early and is_free else install.identity
 
     # The sort is stable, so the newest of equal rank comes last.
-    usable.sort(key=lambda r: (is_current(r), r.rounds >= FULL_ROUNDS, not r.layout.pinned))
+    usable.sort(
+        key=lambda r: (
+            is_current(r),
+            not any(install.is_configured for install in r.installs),
+            r.rounds >= FULL_ROUNDS,
+            not r.layout.pinned,
+        )
+    )
     return [
         Result(r, i, not is_current(r), names[subject_of(r)], release_of(r, i), machine_of(r))
         for r in usable

@@ -57,7 +57,11 @@ def point_of(workload: str, title: str, answer: Answer) -> Point | None:
     eager, best, xla = answer.baseline, answer.best, answer.best_xla
     if not (eager and eager.steady and eager.arm.counts and best and best.arm.counts):
         return None
-    if not (best.fair_speedup and can_be_relied_on(best)) or is_compiled(best.arm):
+    if (
+        not (best.fair_speedup and can_be_relied_on(best))
+        or is_compiled(best.arm)
+        or answer.is_over_default
+    ):
         return None
     gain = answer.xla_gain if xla and can_be_relied_on(xla) else None
     arms = eager.arm.counts, best.arm.counts, eager.arm.form != best.arm.form

@@ -43,7 +43,7 @@ class Summary:
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, [self.arm.form, self.arm.mode]))
+        return self.arm.label
 
     @property
     def break_even_calls(self) -> int | None:

@@ -53,6 +53,9 @@ class Workload:
     """The first form is the recommended one. A workload without forms has the one form None."""
     form_words: dict[str, str]
     """What a reader would call each form, from the docstring's lines `FORM: words`."""
+    row_words: dict[str, str]
+    """The same for a row whose mode is no decorator, from the lines `FORM, MODE: words`."""
+    baseline: str | None
     sweep: dict[str, list[int]]
     default_params: dict[str, int]
     quick: bool
@@ -91,6 +94,7 @@ class Workload:
             modes_by_form=self.modes_by_form,
             origin=self.origin,
             params=params,
+            baseline=self.baseline,
             parallel=self.parallel,
             replicas=params[self.replicas] if isinstance(self.replicas, str) else self.replicas,
             workers=self.workers,
@@ -206,7 +210,11 @@ def _read_workload(marked: Definition, call: ast.Call, statements: list[Definiti
     if "eager" not in next(iter(modes.values())):
         raise ValueError("the first form needs the mode eager, with which all others must agree")
     _check_needs(options["needs"])
+    rows = [", ".join(filter(None, [form, m])) for form, some in modes.items() for m in some]
+    if options["baseline"] not in (None, *rows):
+        raise ValueError(f"baseline must be one of its rows, such as {rows[-1]!r}")
     docstring = ast.get_docstring(node) or f"What does tf.function gain for {node.name}?"
+    words = dict(re.findall(r"^(\w+(?:, \w+)?): (.+)$", docstring, re.MULTILINE))
     measured = repr([METHOD, *(options[name] for name in MEASURED_OPTIONS)])
     code_hash = short_hash(measured + code_with_helpers(node, definitions))
     # A user's other files may have changed since the run, so only this one's code is shown.
@@ -221,9 +229,10 @@ def _read_workload(marked: Definition, call: ast.Call, statements: list[Definiti
         code_hash=code_hash,
         statements=statements,
         modes_by_form={form: tuple(listed) for form, listed in modes.items()},
-        form_words=dict(re.findall(r"^(\w+): (.+)$", docstring, re.MULTILINE)),
+        form_words={name: text for name, text in words.items() if name in modes},
+        row_words={name: text for name, text in words.items() if name in rows},
         sweep=sweep,
         default_params=default,
         needs=tuple(options["needs"]),
-        **{name: options[name] for name in ("quick", "gpu", *MEASURED_OPTIONS)},
+        **{name: options[name] for name in ("baseline", "quick", "gpu", *MEASURED_OPTIONS)},
     )

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,9 +64,12 @@ def helpers_of(function: ast.FunctionDef, definitions: Definitions) -> dict[str,
 
 def in_written_order(definitions: Iterable[Definition]) -> list[Definition]:
     """Sort them as written, each once, with those of the shared `_NAME.py` files first."""
-    return sorted(
-        set(definitions), key=lambda d: (not d.path.name.startswith("_"), d.path, d.node.lineno)
-    )
+
+    def place(each: Definition) -> tuple[object, ...]:
+        imports_shared = any(re.match(r"from _[^_]", line) for line in each.file_lines)
+        return not each.path.name.startswith("_"), imports_shared, each.path, each.node.lineno
+
+    return sorted(set(definitions), key=place)
 
 
 def code_with_helpers(function: ast.FunctionDef, definitions: Definitions) -> str:

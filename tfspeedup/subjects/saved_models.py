@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tfspeedup.errors import InputError, did_you_mean, readable
 from tfspeedup.files import short_hash
-from tfspeedup.modes import DEFAULT_MODES
+from tfspeedup.modes import DEFAULT_MODES, RIVAL_RUNTIMES
 from tfspeedup.subjects.catalogue import FAMILY_ORDER
 from tfspeedup.subjects.functions import DEFAULT_INPUTS, USER_FAMILY
 from tfspeedup.subjects.sources import origin_of
@@ -91,6 +92,12 @@ def model_subjects(target: str, inputs: str, batch: Batch, shape: Shape) -> list
         )
         for size in batch_sizes(batch)
     ]
+
+
+def with_rival_runtimes(subject: Subject) -> Subject:
+    if not subject.is_model:
+        return subject
+    return replace(subject, modes_by_form={None: (*subject.modes_by_form[None], *RIVAL_RUNTIMES)})
 
 
 def batch_sizes(batch: Batch) -> list[int]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tfspeedup.errors import InputError, did_you_mean
+from tfspeedup.modes import RIVAL_RUNTIMES, WORKLOAD_MODES
 from tfspeedup.records.record import distinct_names
 from tfspeedup.subjects.catalogue import Workload, workloads
 from tfspeedup.subjects.functions import DEFAULT_INPUTS, function_subject, refuse_notebook
@@ -50,6 +51,17 @@ def select_subjects(
     subjects = {subject.identity: subject for subject in found}.values()
     names = distinct_names((subject.origin, subject.workload) for subject in subjects)
     return [replace(s, workload=names[s.origin, s.workload]) for s in subjects]
+
+
+def in_modes(subject: Subject, modes: Sequence[str]) -> Subject:
+    """Leave out the other modes. The one that all others are compared with stays."""
+    if unknown := set(modes) - {*WORKLOAD_MODES, *RIVAL_RUNTIMES}:
+        name = min(unknown)
+        raise InputError(f"There is no mode {name}.{did_you_mean(name, WORKLOAD_MODES)}")
+    has_eager = any("eager" in some for some in subject.modes_by_form.values())
+    wanted = {*modes, "eager" if has_eager else "graph"}
+    kept = {f: tuple(m for m in some if m in wanted) for f, some in subject.modes_by_form.items()}
+    return replace(subject, modes_by_form={form: some for form, some in kept.items() if some})
 
 
 def subjects_to_check(target: str, inputs: str, batch: Batch, shape: Shape) -> list[Subject]:

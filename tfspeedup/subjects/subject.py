@@ -24,6 +24,7 @@ class Subject:
     inputs: str | None = None
     """The name that gives a function's calls. None for a workload, which builds a Case."""
     params: dict[str, int] = field(default_factory=dict)
+    baseline: str | None = None
     parallel: bool = False
     replicas: int = 0
     workers: int = 1

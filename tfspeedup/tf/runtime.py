@@ -46,6 +46,10 @@ def ops_are_deterministic() -> bool:
     return private("util._pywrap_determinism", "is_enabled")()
 
 
+def uses_onednn() -> bool:
+    return private("util._pywrap_util_port", "IsMklEnabled")()
+
+
 def numpy_prefers_float32() -> bool:
     return private("ops.numpy_ops.np_dtypes", "is_prefer_float32")()
 

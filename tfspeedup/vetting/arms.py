@@ -9,13 +9,13 @@ from tfspeedup.engine.measurement import Measurement
 from tfspeedup.engine.observing import discard_values, observe, observe_all
 from tfspeedup.environments.environment import Environment
 from tfspeedup.errors import InputError, named
-from tfspeedup.modes import runs_a_graph
+from tfspeedup.modes import RIVAL_RUNTIMES, runs_a_graph
 from tfspeedup.records.observations import Failure, Observation
-from tfspeedup.records.record import FIRST_PASS_CALLS, Arm, Status
+from tfspeedup.records.record import FIRST_PASS_CALLS, Arm, Record, Status
 from tfspeedup.stats.counts import counts_of
 from tfspeedup.stats.differences import Agreement, places_with_nan
 from tfspeedup.vetting.controls import Controls
-from tfspeedup.vetting.sides import compare_sides
+from tfspeedup.vetting.sides import compare_sides, from_same_weights, has_other_keras
 
 # A user's calls are all observed, up to the most that a worker reads.
 USER_CALLS = 64
@@ -51,7 +51,7 @@ class Vetter:
     def __init__(
         self, measurement: Measurement, environment: Environment, diagnose: bool = False
     ) -> None:
-        self._measurement, self._environment = measurement, environment
+        self._measurement, self.environment = measurement, environment
         self._subject = measurement.subject
         self.calls = FIRST_PASS_CALLS if self._subject.is_built_in else USER_CALLS
         self._diagnose = diagnose
@@ -71,7 +71,7 @@ class Vetter:
             for form, mode in wanted:
                 self.run(form, mode, skip)
             return
-        arms = [self._measurement.add_arm(self._environment, *arm) for arm in wanted]
+        arms = [self._measurement.add_arm(self.environment, *arm) for arm in wanted]
         seen = observe_all(self._measurement, arms, self.calls, self._diagnose)
         for vetting in map(Vetting, arms, seen):
             self.done.append(vetting)
@@ -79,7 +79,7 @@ class Vetter:
 
     def run(self, form: str | None, mode: str, skip: str | None = None) -> Vetting:
         """Vet an arm, and add it to the record."""
-        vetting = Vetting(self._measurement.add_arm(self._environment, form, mode))
+        vetting = Vetting(self._measurement.add_arm(self.environment, form, mode))
         self.done.append(vetting)
         first = self.done[0]
         if skip:
@@ -107,10 +107,11 @@ class Vetter:
         reference = self._eager.get(arm.form) or next(iter(self._eager.values()), None)
         if failure := seen.failure or self._unexpected_raise(vetting, reference):
             refused = failure.kind == "raises" and arm.mode != "eager" and reference
-            self._fail(vetting, failure, "unsupported" if refused else None)
+            is_rival = arm.mode in RIVAL_RUNTIMES  # A converter may also crash, or take too long.
+            self._fail(vetting, failure, "unsupported" if refused or is_rival else None)
             return
         arm.counts, arm.private_bytes = counts_of(seen, arm.mode), seen.private_bytes
-        arm.written = seen.written
+        arm.written, arm.settings = seen.written, seen.settings
         arm.left_out = (reference or vetting).observation.raising_calls
         if runs_a_graph(arm.mode):
             arm.expected_traces, arm.constant = seen.expected_traces, seen.constant
@@ -166,16 +167,22 @@ def _raising_note(seen: Observation) -> Iterator[str]:
 
 def vet_arms(measurement: Measurement) -> list[Vetting]:
     """Vet every environment's arms. Raise InputError if a user's function loads in none."""
-    is_comparison = measurement.record.command == "compare"
     by_environment: list[Vetter] = []
+    # A configuration is compared with the first of its release, and that with the release before.
+    before: Vetter | None = None
     for environment in measurement.environments:
         measurement.session.launchers([environment])
         by_environment.append(vetter := Vetter(measurement, environment))
         vetter.run_all()
-        if len(by_environment) > 1:
-            _note_result_changes(by_environment[-2], vetter, is_comparison)
-            by_environment[-2].discard_values()
-    by_environment[-1].discard_values()
+        if before:
+            _note_result_changes(before, vetter, measurement.record)
+            if before.environment.unconfigured_label == environment.unconfigured_label:
+                vetter.discard_values()
+                continue
+            before.discard_values()
+        before = vetter
+    assert before
+    before.discard_values()
     require_loaded(measurement, [vetter.done[0] for vetter in by_environment])
     done = [vetting for vetter in by_environment for vetting in vetter.done]
     _leave_out_the_same_calls(done)
@@ -202,7 +209,7 @@ def _what_to_install(failure: Failure, environment: Environment) -> str:
     return ""
 
 
-def _note_result_changes(old: Vetter, new: Vetter, is_comparison: bool) -> None:
+def _note_result_changes(old: Vetter, new: Vetter, record: Record) -> None:
     """Compare results across environments. In a run, `unchecked` is only about eager, and stays."""
     for before, after in zip(old.done, new.done, strict=True):
         if before.arm.is_timed and after.arm.is_timed:
@@ -210,8 +217,15 @@ def _note_result_changes(old: Vetter, new: Vetter, is_comparison: bool) -> None:
             after.arm.result_changes, notes = compare_sides(
                 old.controls, before.arm, before.observation, after.observation, random
             )
+            if has_other_keras(record, before.arm, after.arm):
+                after.arm.result_changes = [
+                    from_same_weights(
+                        change, (old.controls, new.controls), (before.arm, after.arm), random
+                    )
+                    for change in after.arm.result_changes
+                ]
             after.arm.compared_with = before.arm.install
-            after.arm.unchecked += notes if is_comparison else []
+            after.arm.unchecked += notes if record.command == "compare" else []
 
 
 def _leave_out_the_same_calls(vettings: list[Vetting]) -> None:

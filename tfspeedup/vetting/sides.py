@@ -1,11 +1,14 @@
 """Compares an arm's results in two environments, with controls for chance and for rounding."""
 
+from collections.abc import Sequence
+
+from tfspeedup.diagnose.agreement import nudge_size
 from tfspeedup.diagnose.difference_text import rounding_note
 from tfspeedup.diagnose.result_changes import has_same_variables, is_in_form, result_changes
 from tfspeedup.errors import named
 from tfspeedup.records.observations import Observation
-from tfspeedup.records.record import Arm, ResultChange
-from tfspeedup.stats.differences import differences
+from tfspeedup.records.record import Arm, Record, ResultChange
+from tfspeedup.stats.differences import differences, has_values
 from tfspeedup.stats.mismatches import Difference
 from tfspeedup.vetting.controls import Controls
 
@@ -39,3 +42,34 @@ def compare_sides(
         changes = list(result_changes(old, new, random_places, random_forms, nudged))
         notes += [] if has("values") else [rounding_note(["it"])]
     return changes, notes
+
+
+def has_other_keras(record: Record, old: Arm, new: Arm) -> bool:
+    versions = {install.label: install.versions for install in record.installs}
+    before, after = (
+        [*map(versions[arm.install].get, ("keras", "tf-keras")), arm.settings.get("keras")]
+        for arm in (old, new)
+    )
+    return before != after
+
+
+def from_same_weights(
+    change: ResultChange, controls: Sequence[Controls], arms: Sequence[Arm], random: set[str]
+) -> ResultChange:
+    """Tell a change of behaviour from other first weights. In each pair, OLD comes first."""
+    if change.kind != "values":
+        return change
+    old, new = (own.run(arm, same_weights=True) for own, arm in zip(controls, arms, strict=True))
+    if old.failure or new.failure or old.raising_calls != new.raising_calls:
+        return change
+    # Variables are left out, since versions of Keras order them in other ways.
+    old, new = (run.model_copy(update={"variables": []}) for run in (old, new))
+    if not has_values(old):
+        return change
+    left = [each for each in result_changes(old, new, random) if each.kind == "values"]
+    if left:
+        nudged = controls[0].run(arms[0], same_weights=True, nudge=nudge_size(old, new))
+        again = result_changes(old, new, random, nudged=None if nudged.failure else nudged)
+        left = [each for each in again if each.kind == "values"]
+    outcome = "differs" if left else "agrees"
+    return next(iter(left), change).model_copy(update={"from_same_weights": outcome})

@@ -40,6 +40,7 @@ def workload(
     forms: Sequence[str] = (),
     modes: Sequence[str] | Mapping[str, Sequence[str]] = DEFAULT_MODES,
     default: int | None = None,
+    baseline: str | None = None,
     quick: bool = False,
     parallel: bool = False,
     replicas: int | str = 0,

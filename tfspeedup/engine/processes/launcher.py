@@ -17,6 +17,7 @@ from tfspeedup.engine.processes.worker_process import (
 from tfspeedup.environments.environment import Environment, tuning_variables
 from tfspeedup.errors import InputError
 from tfspeedup.files import short_hash
+from tfspeedup.records.configs import config_text
 from tfspeedup.records.record import InstallInfo
 from tfspeedup.sandbox.layer import Layer
 from tfspeedup.worker.process.revision import REVISION_VARIABLE
@@ -98,7 +99,8 @@ class Launcher:
         place = "" if environment.managed else hello["home"]
         build = short_hash(repr((hello["contents"], place, tuning, environment.contents)))[:6]
         is_altered = bool(tuning or environment.contents)
-        is_listed = environment.label.partition(" #")[0] == environment.release and not is_altered
+        name = environment.unconfigured_label.partition(" #")[0]
+        is_listed = name == environment.release and not is_altered
         return InstallInfo(
             label=environment.label,
             release=environment.release or hello["versions"]["tensorflow"],
@@ -108,6 +110,8 @@ class Launcher:
             cuda_build=hello["cuda_build"],
             build=None if is_listed else build,
             published=hello["published"] and not (tuning or is_listed or environment.revision),
+            config=config_text(environment.config),
+            inherited=environment.inherited_variables(),
         )
 
     def _gpus(self, version: str, forks: bool) -> list[str]:

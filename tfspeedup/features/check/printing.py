@@ -19,7 +19,7 @@ from tfspeedup.features.check.verdict import COSTS, MODE_OF, WORTHWHILE, gain
 from tfspeedup.output import row_text
 from tfspeedup.output.as_json import Json, mode_json, present
 from tfspeedup.output.serving_table import OTHER_INPUTS, how_to_serve, print_sizes
-from tfspeedup.output.terminal import describe_setup, new_table, printable, say
+from tfspeedup.output.terminal import describe_install, describe_setup, new_table, printable, say
 from tfspeedup.stats.summary import Summary, summarise
 
 COLOURS = {"decorate": "green", "compile": "green", "as-saved": "green", "fix-first": "red"}
@@ -98,6 +98,7 @@ def advice_json(advice: Advice) -> Json:
         model_inputs=record.arms[0].model_inputs,
         program_calls=calls,
         tensorflow=record.installs[0].versions["tensorflow"],
+        config=record.installs[0].config,
         rounds=record.rounds,
     )
 
@@ -308,5 +309,5 @@ def print_advice(console: Console, advice: Advice) -> None:
     if record.rounds:
         notes += [LEGEND.format(baseline_name(advice)), f"{describe_setup(record)}."]
     else:
-        notes.append(f"TensorFlow {record.installs[0].versions['tensorflow']}, untimed.")
+        notes.append(f"{describe_install(record.installs[0])}, untimed.")
     console.print(Text("\n" + printable("\n".join(notes)), "dim"))

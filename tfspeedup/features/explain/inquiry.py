@@ -9,6 +9,7 @@ from tfspeedup.features.explain.crossings import Crossings
 from tfspeedup.features.explain.profiles import Profiling, project_name
 from tfspeedup.features.explain.questions import Inquiry, Question
 from tfspeedup.features.explain.trees.packages import Code, Differing, differing_packages
+from tfspeedup.records.configs import config_text
 from tfspeedup.stats.changes import compare_records, things_to_explain
 from tfspeedup.stats.pairs import Pair
 
@@ -46,7 +47,9 @@ def _known_to_differ(old: Side, new: Side, project: str | None) -> Differing:
     names = [*differing_packages(before, after), *other_builds(old, new)]
     if old.environment.revision or new.environment.revision:
         names.append(project)
-    return {name: (before.version(name), after.version(name)) for name in names}
+    found = {name: (before.version(name), after.version(name)) for name in names}
+    ours, theirs = (config_text(side.environment.config) for side in (old, new))
+    return found | ({"the configuration": (ours, theirs)} if ours != theirs else {})
 
 
 def _profiled(

@@ -19,9 +19,11 @@ from tfspeedup.features.site.pages import Pages
 MAX_DRAWING_PROCESSES = 8
 
 
-def build_site(results: Path, out: Path, targets: Sequence[str] = ()) -> dict[str, Path]:
+def build_site(
+    results: Path, out: Path, targets: Sequence[str] = (), repository: str | None = None
+) -> dict[str, Path]:
     """Build the site, and return the folder of each view's pages by the view's title."""
-    contents = read_contents(results, targets)
+    contents = read_contents(results, targets, repository)
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".building-") as name:
         staging = Path(name)

@@ -1,5 +1,6 @@
 """What a site is about, and where on it each machine and device has its pages."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ class Contents:
     """The workloads that the reader expects, whether or not they were measured."""
     published_causes: StoredCauses
     own_causes: StoredCauses
+    repository: str | None = None
+    """The address of the project's repository, if the report was given one."""
 
     def folder_of(self, view: View) -> str:
         """Return the folder of a view's pages. The first view has the top of the site."""
@@ -66,8 +69,13 @@ class Contents:
                 yield view, sorted(names)
 
 
-def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
+def read_contents(
+    results: Path, targets: Sequence[str] = (), repository: str | None = None
+) -> Contents:
     """Read the results of these targets, or with no target all that are stored."""
+    # The pattern leaves out a password or a token, and all that could end a link or a citation.
+    if repository and not re.fullmatch(r"https?://[\w.:-]+(/[\w./~+-]*)?", repository):
+        raise InputError("--repository takes a web address, as in https://HOST/OWNER/NAME.")
     named: dict[SubjectKey, Workload] = {}
     wanted: set[SubjectKey] = set()
     for target in targets:
@@ -101,6 +109,7 @@ def read_contents(results: Path, targets: Sequence[str] = ()) -> Contents:
         list(expected.values()),
         StoredCauses([record for record in published if record.gate]),
         StoredCauses([record for record in own if record.gate]),
+        repository,
     )
 
 

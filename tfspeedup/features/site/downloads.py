@@ -14,9 +14,14 @@ from tfspeedup.stats.history import Step
 
 UNITS = (
     "Names that end in _s are seconds, and in _bytes bytes. low and high bound a 95% interval. "
-    "steady_s is per warm call. speedup_over_best_eager is the time of the fastest eager form over "
-    "this one's; speedup is over the same form run eagerly. An inflated one is not a fair figure. "
-    "Compare times only within one run."
+    "steady_s is per warm call. speedup_over_best_eager is over the row with is_baseline: the "
+    "fastest eager form, or Keras's own default. speedup is over the same form run eagerly, and "
+    "config_speedup over the same row in the first configuration. An inflated one is not a fair "
+    "figure. Compare times only within one run."
+)
+CHANGE_UNITS = (
+    "ratio is the new time over the old, and instruction_ratio that of the instructions. old_s and "
+    "added_s are seconds. low and high bound a 95% interval."
 )
 ESTIMATES = ("steady_s", "first_call_s", "trace_s", "speedup", "form_cost")
 ADDED_ESTIMATES = ("speedup_over_best_eager",)
@@ -30,11 +35,14 @@ COLUMNS = (
     *("best_eager_inflated", "break_even_over_best_eager", "is_baseline", "caveats"),
     *("measured_at", "run", "hardware", "threads", "versions", "method", "units", "generator"),
     *("published", "fingerprint", "on_workload_page", "on_upgrade_pages"),
+    *("config", "settings", "inherited", "eager_ops", "outside_ops_share"),
+    *(f"config_speedup{end}" for end in ENDS),
 )
 CHANGE_COLUMNS = (
     *("old", "new", "name", "params", "form", "mode", "metric", "verdict"),
     *(f"{name}{end}" for name in ("ratio", "old_s", "instruction_ratio") for end in ENDS),
     *("added_s", "cause", "outdated", "machine", "run"),
+    *("measured_at", "old_versions", "new_versions", "hardware", "units", "method", "generator"),
 )
 
 
@@ -58,7 +66,8 @@ def write_downloads(view: View, causes: StoredCauses, folder: Path) -> None:
     rows = ({**c, "mode": mode, **c["modes"][mode], **about} for c in cases for mode in c["modes"])
     _write_csv(folder / "results.csv", COLUMNS, rows)
     steps = (step for upgrade in view.upgrades.values() for step in upgrade.steps)
-    _write_csv(folder / "changes.csv", CHANGE_COLUMNS, (_change(step, causes) for step in steps))
+    about |= {"units": CHANGE_UNITS, "method": "Paired turns; see about.html#confirmed."}
+    _write_csv(folder / "changes.csv", CHANGE_COLUMNS, (_change(s, causes) | about for s in steps))
 
 
 def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Json]) -> None:
@@ -125,6 +134,10 @@ def _change(step: Step, causes: StoredCauses) -> Json:
         changed_counts=step.changed_counts,
         machine=step.new.machine,
         run=record.run,
+        measured_at=record.measured_at.isoformat(timespec="seconds"),
+        old_versions=step.old.install.versions,
+        new_versions=step.new.install.versions,
+        hardware=provenance.hardware([step.new]),
     )
 
 
@@ -132,7 +145,7 @@ def _flat(entry: Json) -> Json:
     """Turn an entry into a row of CSV, where an estimate takes three columns."""
     row = {}
     for name, value in entry.items():
-        if name in ("params", "versions"):
+        if name in ("params", "settings", "inherited") or name.endswith("versions"):
             row[name] = " ".join(f"{key}={part}" for key, part in value.items())
         elif isinstance(value, dict) and value.keys() == {"value", "low", "high"}:
             row |= {f"{name}{end}": value[end[1:] or "value"] for end in ENDS}

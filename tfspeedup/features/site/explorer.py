@@ -1,7 +1,7 @@
 """Feeds asv's history explorer from the site's own model, so that the two agree.
 
 `asv publish` would average a benchmark over whichever sizes and modes each release has, and judge
-changes by a rule of its own. Here a benchmark is one series, and a regression is a confirmed step.
+changes by a rule of its own. Here a benchmark is one series, and the site does all the judging.
 The front end is asv-tachyon's, which works offline.
 """
 
@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from asv_tachyon.cli import cmd_install
 
@@ -23,13 +24,15 @@ from tfspeedup.records.record import Arm
 from tfspeedup.stats.changes import metrics_of
 from tfspeedup.stats.current import Result, release_order
 from tfspeedup.stats.estimates import Estimate
+from tfspeedup.stats.history import Step
 
 # The front end asks for these, and a browser logs an error for each that is missing.
 OPTIONAL_DATA = {"commits.json": {}, "profiles.json": {"paths": {}}, "regressions-ignore.json": []}
-# Two views of the front end divide times and judge them by a rule of their own, which contradicts
-# the site. explorer.css hides their tabs, and an old link to one leads to the site's comparison.
+# Some views of the front end judge by rules of their own, or call an old time the last.
+# explorer.css hides their tabs, and an old link to one leads to the site's comparison.
 LEAVE_OWN_VERDICTS = (
-    'if (/view=(compare|heatmap)/.test(location.hash)) location.replace("../regressions.html")'
+    "if (/view=(compare|heatmap|regressions|grid|multiples)/.test(location.hash)) "
+    'location.replace("../regressions.html")'
 )
 
 
@@ -71,6 +74,13 @@ def publish_explorer(views: Sequence[View], out: Path) -> bool:
         _write(out / file, content)
     _install_front_end(out)
     return True
+
+
+def chart_link(step: Step, view: View) -> str:
+    """Give the address of a timing's history, from the top of the site."""
+    place = {"machine": view.asv_machine, "f-device": view.device}
+    name = _name(step.new, step.arm, step.metric)
+    return f"asv/index.html#{urlencode({'view': 'explore', 'bench': name, **place})}"
 
 
 def _install_front_end(out: Path) -> None:

@@ -70,7 +70,6 @@ class Figures:
     def by_size(self, found: Fit) -> None:
         results = [result for subject in self._view.current for result in subject.sizes]
         self._add("by-size", results, overview.size_chart, found)
-        self._add("by-size-narrow", results, overview.size_chart, found, True)
 
     def workload(self, subject: SubjectView) -> dict[str, str]:
         names = {}
@@ -139,7 +138,8 @@ class Figures:
     def _label(self, result: Result) -> str:
         release = "" if result.release == self._view.newest else f" on {result.release}"
         outdated = ", outdated" if result.outdated else ""
-        return result.title.replace("(", " (") + release + outdated
+        over = ", over its default" if result.answer.is_over_default else ""
+        return result.title.replace("(", " (") + release + outdated + over
 
     def _add(
         self, name: str, results: Sequence[Result], chart: Callable[..., Figure], *arguments: Any

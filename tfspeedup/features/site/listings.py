@@ -1,4 +1,4 @@
-"""The slow and the fast code of a workload, side by side."""
+"""The recommended code of a workload, beside another way to write it."""
 
 import difflib
 import functools
@@ -12,9 +12,8 @@ from pygments.lexers import PythonLexer
 
 from tfspeedup.features.site.row_code import RowCode, row_code
 from tfspeedup.features.site.views import SubjectView
+from tfspeedup.stats.choice import row_to_use
 from tfspeedup.stats.summary import Summary
-
-WHERE = {"as_called_s": "on new inputs", "steady_s": "per call", "first_call_s": "at first"}
 
 
 @dataclass(frozen=True)
@@ -66,19 +65,16 @@ def listings(subject: SubjectView) -> tuple[list[Listing], list[Listing]]:
 
 
 def _contrast(subject: SubjectView) -> list[tuple[str, Summary | None]]:
-    """The two rows to set side by side, with their headings. The slower comes first."""
-    if other := subject.main_alternative:
-        slow: Summary | None = other.row
-        fast: Summary | None = other.advised
-        metric, cost = other.decisive or ("", None)
-    else:
-        slow, fast = subject.answer.baseline, subject.answer.best
-        metric, cost = "steady_s", fast.speedup if fast else None
-    if not (cost and cost.excludes(1)):
-        return [("No clear difference", slow), ("No clear difference", fast)]
-    if cost.value < 1:
-        slow, fast = fast, slow
-    return [(f"Slower {WHERE[metric]}", slow), (f"Faster {WHERE[metric]}", fast)]
+    """The recommended row, and the one that is most worth setting beside it."""
+    answer, other = subject.answer, subject.main_alternative
+    rivals = [other.row, other.advised] if other else []
+    rivals += filter(None, [answer.baseline, answer.best])
+    if not (used := row_to_use(answer)):
+        return [("No clear choice", row) for row in rivals[:2]]
+    return [
+        ("Recommended", used),
+        ("In place of", next((r for r in rivals if r is not used), None)),
+    ]
 
 
 def _differing_lines(ours: Listing, theirs: Listing) -> tuple[int, ...]:

@@ -58,9 +58,9 @@ def speedup_chart(rows: Sequence[Row], narrow: bool = False) -> Figure:
 
 
 @style.styled
-def size_chart(found: Fit, narrow: bool = False) -> Figure:
+def size_chart(found: Fit) -> Figure:
     """Speedup against eager time per op, with the law over the range that long calls cover."""
-    figure, axes = style.new_figure(3.8 if narrow else 4.2, narrow)
+    figure, axes = style.new_figure(4.2, narrow=False)
     limit = units.seconds(LONG_CALL * found.law.fixed_cost_s, 1)
     long = [point for point, _ in found.forecasts if found.is_long(point)]
     short = [point for point, _ in found.forecasts if not found.is_long(point)]
@@ -71,6 +71,8 @@ def size_chart(found: Fit, narrow: bool = False) -> Figure:
     op_s = np.geomspace(min(p.op_s for p in long), max(p.op_s for p in long))
     op_s = op_s[list(map(found.law.covers, op_s))]
     axes.plot(op_s, found.law.speedup(op_s), color=style.RED, label="the rule, for a long step")
+    ends = (found.law.speedup(op_s) * found.error(0.9) ** power for power in (-1, 1))
+    axes.fill_between(op_s, *ends, color=style.RED, alpha=0.1, lw=0, label="its error, 9 in 10")
     axes.axhline(1, color="black", linewidth=1)
     axes.loglog()
     style.log_axis(axes.xaxis, "seconds")
@@ -79,7 +81,7 @@ def size_chart(found: Fit, narrow: bool = False) -> Figure:
     axes.axhspan(low, 1, color=style.RED, alpha=0.07, linewidth=0)
     axes.set(xlabel="Eager time per op", ylabel="Speedup (shaded: slower)", ylim=(low, high))
     style.title(figure, "A graph gains most on small ops")
-    style.legend_below(figure, columns=2 if narrow else 3)
+    style.legend_below(figure, columns=4)
     return figure
 
 

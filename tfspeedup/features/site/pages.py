@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import shutil
-from collections.abc import Sequence
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,11 @@ from tfspeedup import units
 from tfspeedup.diagnose.words import counted
 from tfspeedup.features.site import (
     commands,
+    explorer,
     listings,
     recommendations,
     rules_of_thumb,
+    standalone,
     stored_causes,
     upgrade_advice,
     upgrade_wording,
@@ -28,13 +30,19 @@ from tfspeedup.features.site import (
 from tfspeedup.features.site.contents import Contents
 from tfspeedup.features.site.downloads import write_downloads
 from tfspeedup.features.site.figures import Figures, OnPlot
+from tfspeedup.features.site.gain_parts import gain_parts
+from tfspeedup.features.site.law_chart import LawChart
 from tfspeedup.features.site.notices import notices
-from tfspeedup.features.site.views import SubjectView, View
-from tfspeedup.files import slug
-from tfspeedup.output import provenance, row_text, sweep_text
+from tfspeedup.features.site.search_words import search_words
+from tfspeedup.features.site.views import View
+from tfspeedup.files import slug, write_file
+from tfspeedup.output import config_table, provenance, row_text, sweep_text
 from tfspeedup.output.comparison_text import counts_text, versions_text
 from tfspeedup.output.pages import SHARED, templates_in
+from tfspeedup.stats.answers import answer_for
 from tfspeedup.stats.current import Result
+from tfspeedup.stats.law import QUICKEST_OP_S
+from tfspeedup.stats.law_fit import LONG_CALL
 
 TEMPLATES = Path(__file__).parent / "templates"
 ASSETS = (TEMPLATES / "site.css", TEMPLATES / "site.js", SHARED / "story.css", SHARED / "story.js")
@@ -60,9 +68,20 @@ def _environment() -> jinja2.Environment:
         row_text=row_text,
         sweep_text=sweep_text,
         upgrade_page=upgrade_page,
+        standalone=standalone,
+        explorer=explorer,
+        config_table=config_table,
+        answer_for=answer_for,
+        long_call=LONG_CALL,
+        quickest_op_s=QUICKEST_OP_S,
     )
     environment.filters.update(
-        slug=slug, python=listings.highlighted, small_interval=_small_interval, because=_because
+        slug=slug,
+        python=listings.highlighted,
+        small_interval=_small_interval,
+        because=_because,
+        gain_parts=gain_parts,
+        median=statistics.median,
     )
     return environment
 
@@ -94,18 +113,6 @@ def _counterpart(page: str, other: View) -> str:
     return page if page in pages else "index.html"
 
 
-def _search_words(subject: SubjectView, code: Sequence[listings.Listing]) -> str:
-    """List the words that find a workload, its code's too: readers know an API's name, not its."""
-    record, rows = subject.record, subject.answer.rows
-    parts = [subject.name, record.family, record.question, *(r.label for r in rows)]
-    parts += [wording.FAMILIES.get(record.family, ""), *(ways.way(r, subject) for r in rows)]
-    if any(counts.late_builds or counts.graphs_per_call for r in rows if (counts := r.arm.counts)):
-        parts.append("retracing retraces")
-    parts += (f"{listing.program.setup} {listing.program.main}" for listing in code)
-    parts += [subject.workload.source] if subject.workload and not code else []
-    return " ".join(dict.fromkeys(re.findall(r"[\w.]+", " ".join(parts).lower())))
-
-
 class Pages:
     def __init__(
         self, view: View, contents: Contents, site: Path, has_explorer: bool, on_plot: OnPlot
@@ -127,7 +134,7 @@ class Pages:
         for subject in view.subjects:
             shown, rest = listings.listings(subject)
             pairs[subject.name] = shown
-            words[subject.name] = _search_words(subject, [*shown, *rest])
+            words[subject.name] = search_words(subject, [*shown, *rest])
             self._page(
                 "workload.html",
                 _workload_page(subject.name),
@@ -142,6 +149,9 @@ class Pages:
         for pair, upgrade in view.upgrades.items():
             self._page("releases.html", upgrade_page(*pair), upgrade=upgrade)
         self._cause_pages()
+        self._page("configs.html")
+        for name, text in standalone.scripts(view):
+            write_file(self._folder / name, text)
         self._page("guide.html", pairs=pairs)
         measured = [subject.workload for subject in view.subjects]
         unmeasured = [w for w in self._contents.workloads if w not in measured]
@@ -184,7 +194,13 @@ class Pages:
         ]
         worst.sort(key=lambda pair: pair[1].weight, reverse=True)
         advice = {"rules": rules, "law": law, "exceptions": list(rules_of_thumb.exceptions(law))}
-        self._page("overview.html", "index.html", mistakes=worst[:MISTAKES_SHOWN], **advice)
+        self._page(
+            "overview.html",
+            "index.html",
+            mistakes=worst[:MISTAKES_SHOWN],
+            chart=law and LawChart(law),
+            **advice,
+        )
 
     def _shared(self) -> None:
         """Writes the pages and assets that all views share."""

@@ -1,11 +1,13 @@
 """The code of a row on a workload's page: its form's function, and lines that run it."""
 
 import ast
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tfspeedup.modes import function_options
 from tfspeedup.records.record import Arm
+from tfspeedup.stats.estimates import estimate
 from tfspeedup.subjects.catalogue import Workload
 from tfspeedup.subjects.definitions import (
     Definition,
@@ -20,13 +22,36 @@ from tfspeedup.subjects.definitions import (
 ENDLESS_CALLS = 20
 # The added lines use these, whether or not the workload's files import them.
 ADDED_IMPORTS = """
-import functools, itertools, os, tempfile
+import collections, functools, io, itertools, json, multiprocessing, os, platform, socket, sys
+import tempfile, time
 import tensorflow as tf
-from tfspeedup import Mode
 """
-UNCHANGED = """\
-def unchanged(function=None, **options):
-    return function or unchanged"""
+WARM_S, MOST_WARM_CALLS = 0.5, 1000
+# Each stands in for what tfspeedup does, and is added to code that names it.
+PRELUDE = {
+    "Case": (
+        'Case = collections.namedtuple("Case", "step inputs traces decorated", defaults=[0, False])'
+    ),
+    "Mode": 'Mode = collections.namedtuple("Mode", "name decorate")',
+    "unchanged": "def unchanged(function=None, **options):\n    return function or unchanged",
+    "print_times": '''\
+def print_times(step, inputs, warm_calls):
+    """Time the first call, the other inputs, and then the same inputs again."""
+    first, *others = inputs
+    again = list(itertools.islice(itertools.cycle([first, *others]), warm_calls))
+    times, results = [], []
+    for what, calls in ("first call", [first]), ("new inputs", others), ("warm", again):
+        if calls:
+            start = time.perf_counter()
+            for arguments in calls:
+                result = step(*arguments)
+            if tf.config.list_physical_devices("GPU"):
+                tf.test.experimental.sync_devices()
+            times.append(f"{what} {1000 * (time.perf_counter() - start) / len(calls):.4f} ms")
+            results += [] if calls is again else [result]
+    print(", ".join(times), flush=True)
+    return results[-1]''',
+}
 SCRATCH = 'os.environ["TFSPEEDUP_SCRATCH"] = tempfile.mkdtemp()'
 LOGICAL_CPUS = """\
 tf.config.set_logical_device_configuration(
@@ -43,6 +68,8 @@ class RowCode:
     setup: str
     """The imports and helpers that `main` needs in order to run."""
     main: str
+    helpers: str
+    """The part of `setup` that is the workload's own."""
 
 
 def row_code(workload: Workload, params: Mapping[str, int], arm: Arm) -> RowCode:
@@ -53,11 +80,21 @@ def row_code(workload: Workload, params: Mapping[str, int], arm: Arm) -> RowCode
     helpers = helpers_of(function, definitions)
     shown = in_written_order(_makers_of_the_step(function, helpers))
     others = [helper.text for helper in in_written_order(helpers.values()) if helper not in shown]
-    running = _running(function, params, arm, _decorates_itself([own, *shown]))
-    main = [*(helper.text for helper in shown), own.text_from(function.lineno), running]
-    setup = [*_preparations(workload, params, "\n".join([*others, *main])), *others]
-    imports = _imports(workload.statements, "\n".join([*setup, *main]))
-    return RowCode("\n\n".join([imports, *setup]), "\n\n".join(main))
+    running = running_lines(workload, function, params, arm)
+    main = "\n\n".join(
+        [*(helper.text for helper in shown), own.text_from(function.lineno), running]
+    )
+    setup = [*preparations(workload, params, "\n".join([*others, main])), *others]
+    if workload.workers > 1:
+        setup.insert(0, f"# Start this in {workload.workers} processes, each with its TF_CONFIG.")
+    return RowCode(with_imports_and_prelude(workload, setup, main), main, "\n".join(others))
+
+
+def with_imports_and_prelude(workload: Workload, setup: Sequence[str], main: str) -> str:
+    """Put before `setup` all else that it and `main` need, without tfspeedup."""
+    used = names_in([ast.parse("\n".join([*setup, main]))])
+    parts = [*(text for name, text in PRELUDE.items() if name in used), *setup]
+    return "\n\n".join([_imports(workload.statements, "\n".join([*parts, main])), *parts])
 
 
 def form_function(workload: Workload, form: str | None) -> str:
@@ -101,13 +138,17 @@ def _makers_of_the_step(function: ast.FunctionDef, helpers: Definitions) -> list
     return builders + [helper for helper in named if isinstance(helper.node, ast.FunctionDef)]
 
 
-def _decorates_itself(builders: Sequence[Definition]) -> bool:
-    cases = _cases([builder.node for builder in builders])
+def _decorates_itself(workload: Workload, form: str | None) -> bool:
+    definitions = by_name(workload.statements)
+    function = definitions[form_function(workload, form)].node
+    assert isinstance(function, ast.FunctionDef)
+    makers = _makers_of_the_step(function, helpers_of(undecorated(function), definitions))
+    cases = _cases([function, *(maker.node for maker in makers)])
     return any(ast.unparse(given) == "decorated=True" for case in cases for given in case.keywords)
 
 
-def _running(
-    function: ast.FunctionDef, params: Mapping[str, int], arm: Arm, is_decorated: bool
+def running_lines(
+    workload: Workload, function: ast.FunctionDef, params: Mapping[str, int], arm: Arm
 ) -> str:
     """Lines that do what worker/loading/decorating.py does in this mode."""
     options = "".join(f", {name}={value}" for name, value in function_options(arm.mode).items())
@@ -121,7 +162,7 @@ def _running(
     if arm.endless:
         lines.append(f"inputs = list(itertools.islice(case.inputs, {ENDLESS_CALLS}))")
         inputs = "inputs"
-    if arm.mode == "eager" or is_decorated:
+    if arm.mode == "eager" or _decorates_itself(workload, arm.form):
         lines.append("step = case.step")
     elif arm.mode == "signature":
         lines.append(SIGNATURE.format(inputs=inputs))
@@ -129,20 +170,20 @@ def _running(
         lines.append(f"step = tf.function(case.step).get_concrete_function(*{inputs}[0])")
     else:
         lines.append(f"step = tf.function(case.step{options})")
-    return "\n".join([*lines, f"for arguments in {inputs}:", "    result = step(*arguments)"])
+    time = estimate(arm, "steady_s")
+    calls = min(math.ceil(WARM_S / time.value), MOST_WARM_CALLS) if time else 1
+    # A second pass over endless inputs would hide their traces.
+    calls = 0 if arm.endless else int(float(f"{calls:.1g}"))
+    return "\n".join([*lines, f"result = print_times(step, {inputs}, warm_calls={calls})"])
 
 
-def _preparations(workload: Workload, params: Mapping[str, int], code: str) -> list[str]:
+def preparations(workload: Workload, params: Mapping[str, int], code: str) -> list[str]:
     """What a worker sets up before it builds this workload."""
     lines = []
-    if workload.workers > 1:
-        lines.append(f"# Start this in {workload.workers} processes, each with its own TF_CONFIG.")
     if (replicas := workload.subject(dict(params)).replicas) > 1:
         lines.append(LOGICAL_CPUS.format(count=replicas))
     if "TFSPEEDUP_SCRATCH" in code:
         lines.append(SCRATCH)
-    if 'Mode("eager", unchanged)' in code:
-        lines.append(UNCHANGED)
     return lines
 
 
@@ -157,7 +198,7 @@ def _imports(statements: Sequence[Definition], code: str) -> str:
                     continue
                 if isinstance(node, ast.Import):
                     whole_modules.add(ast.unparse(alias))
-                elif node.module and not node.module.startswith("_"):
+                elif node.module and not node.module.startswith(("_", "tfspeedup")):
                     names_by_module.setdefault(node.module, set()).add(ast.unparse(alias))
     lines = [f"import {module}" for module in sorted(whole_modules)]
     for module, names in sorted(names_by_module.items()):

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 from tfspeedup.features.site.views import View
 from tfspeedup.files import slug
-from tfspeedup.output.explanation_text import Story, blame_text, one_line, warm_call_note
+from tfspeedup.output.explanation_text import (
+    Story,
+    blame_text,
+    one_line,
+    warm_call_note,
+    without_blind_profiles,
+)
 from tfspeedup.records.record import Arm, Explanation, Record
 from tfspeedup.stats.current import release_order
 from tfspeedup.stats.history import Step
@@ -40,6 +46,7 @@ class StoredCause:
 
 class StoredCauses:
     def __init__(self, comparisons: Sequence[Record]) -> None:
+        self.comparisons = comparisons
         self._arms: dict[object, list[tuple[Record, Arm]]] = defaultdict(list)
         for record in sorted(comparisons, key=lambda record: record.measured_at, reverse=True):
             releases = tuple(install.identity for install in record.installs)
@@ -54,7 +61,7 @@ class StoredCauses:
             StoredCause(step, record, explanation)
             for about in ([metric, "counts"] if metric == "steady_s" else [metric])
             for record, arm in self._arms.get(key, [])
-            for explanation in arm.explanations
+            for explanation in map(without_blind_profiles, arm.explanations)
             if explanation.about == about and one_line(explanation)
         )
         return next(found, None)

@@ -12,6 +12,7 @@ from tfspeedup.records.hardware import PUBLISHED_PREFIX
 from tfspeedup.records.record import Record
 from tfspeedup.stats.alternatives import Alternative, alternatives
 from tfspeedup.stats.answers import Answer
+from tfspeedup.stats.configs import Variant, variants
 from tfspeedup.stats.current import (
     Key,
     Result,
@@ -90,10 +91,22 @@ class View:
     """The most trusted result of each case under each release."""
     ranked: list[Result]
     """Every result, the most trusted last."""
+    of_configs: list[Result]
+    """The results of runs that compared configurations, the most trusted last."""
 
     @property
     def asv_machine(self) -> str:
         return PUBLISHED_PREFIX + self.machine if self.is_published else self.machine
+
+    @cached_property
+    def configured(self) -> list[list[Variant]]:
+        """The configurations that took turns, for each case and release that has any."""
+        found = {}
+        for result in self.of_configs:
+            if rivals := [v for v in variants(result.record) if v.baseline is result.install]:
+                found[result.key] = rivals
+        order = {name: rank for rank, name in enumerate(self.by_name)}
+        return [found[key] for key in sorted(found, key=lambda key: order.get(key.name, -1))]
 
     @cached_property
     def releases(self) -> list[str]:
@@ -126,9 +139,10 @@ class View:
 
     @cached_property
     def real_models(self) -> list[SubjectView]:
-        """The full-size models, the largest gain first. It is empty if none has a speedup."""
+        """The full-size models, the longest step first. It is empty if none has a speedup."""
         found = [s for s in self.current if s.is_built_in and s.record.family == REAL_MODELS]
-        return sorted(found, key=_gain, reverse=True) if any(map(_gain, found)) else []
+        found = [subject for subject in found if not subject.record.baseline]
+        return sorted(found, key=_eager_s, reverse=True) if any(map(_gain, found)) else []
 
     @property
     def featured(self) -> list[SubjectView]:
@@ -165,6 +179,7 @@ class View:
         """Every result that a page, a plot or the explorer draws on. The downloads hold these."""
         lists = [
             self.results,
+            self.of_configs,
             *(subject.sizes for subject in self.subjects),
             *(history.values() for subject in self.subjects for history in subject.histories),
             *(case for upgrade in self.upgrades.values() for case in upgrade.cases),
@@ -226,6 +241,16 @@ def _view(
     ranked: list[Result],
     known: Mapping[SubjectKey, Workload],
 ) -> View:
+    # A run of configurations has a page of its own. Its first one fills gaps among the other runs.
+    of_configs = [result for result in ranked if variants(result.record)]
+    ranked = [result for result in ranked if not variants(result.record)]
+    taken = {result.key for result in ranked if not result.outdated}
+    ranked += (
+        result
+        for result in of_configs
+        if result.key not in taken
+        if any(variant.baseline is result.install for variant in variants(result.record))
+    )
     by_name: dict[str, list[Result]] = defaultdict(list)
     for result in ranked:
         by_name[result.name].append(result)
@@ -237,12 +262,17 @@ def _view(
         return family != REAL_MODELS, family_rank(family), family, rank, subject.name
 
     subjects = sorted((_subject(found, known) for found in by_name.values()), key=place)
-    return View(machine, device, is_published, subjects, _best(ranked), ranked)
+    return View(machine, device, is_published, subjects, _best(ranked), ranked, of_configs)
 
 
 def _gain(subject: SubjectView) -> float:
     best = subject.answer.best
     return best.fair_speedup.value if best and best.fair_speedup else 0
+
+
+def _eager_s(subject: SubjectView) -> float:
+    baseline = subject.answer.baseline
+    return baseline.steady.value if baseline and baseline.steady else 0
 
 
 def _best(ranked: list[Result]) -> list[Result]:

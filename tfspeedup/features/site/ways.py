@@ -34,11 +34,21 @@ def mode_words(row: Summary) -> str:
 
 
 def way(row: Summary, subject: SubjectView) -> str:
-    return " with ".join(filter(None, [mode_words(row), form_words(row, subject)]))
+    if subject.workload and (words := subject.workload.row_words.get(row.label)):
+        return words
+    has_modes = not row.arm.form or len({each.arm.mode for each in subject.answer.rows}) > 1
+    return " with ".join(filter(None, [mode_words(row) * has_modes, form_words(row, subject)]))
+
+
+def baseline_words(subject: SubjectView) -> str:
+    assert subject.answer.baseline
+    return way(subject.answer.baseline, subject)
 
 
 def contrast(other: Alternative, subject: SubjectView) -> tuple[str, str]:
     """What sets the other way apart, and what the advised one has in its place."""
+    if subject.answer.is_over_default:
+        return way(other.row, subject), way(other.advised, subject)
     if other.row.arm.form != other.advised.arm.form:
         return form_words(other.row, subject), form_words(other.advised, subject)
     return mode_words(other.row), f"plain {mode_words(other.advised)}"
@@ -51,7 +61,11 @@ def comparison(other: Alternative, subject: SubjectView) -> str:
         text += f", at {units.times_with_bounds(steady)} the time"
     ours, theirs = contrast(other, subject)
     shares_mode = other.row.arm.mode == other.advised.arm.mode not in ("graph", "eager")
-    under = f", under {mode_words(other.row)}" if shares_mode else ""
+    under = (
+        f", under {mode_words(other.row)}"
+        if shares_mode and not subject.answer.is_over_default
+        else ""
+    )
     return f"With {ours} in place of {theirs}{under}, {text}.{_builds(other)}"
 
 

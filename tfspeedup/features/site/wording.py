@@ -74,12 +74,29 @@ def overall(subjects: Sequence[SubjectView], are_real_models: bool) -> list[str]
     return sentences
 
 
+def largest_case(subjects: Sequence[SubjectView]) -> str:
+    """Name the gain of the longest call, since people's own sizes are mostly large."""
+    timed = [
+        (s, s.answer.baseline.steady) for s in subjects if _fair([s.headline]) and s.answer.baseline
+    ]
+    if not timed:
+        return ""
+    subject, time = max(timed, key=lambda pair: pair[1].value if pair[1] else 0)
+    gains = [
+        f"{units.factor(row.speedup)} at {size(result) or 'its one size'}"
+        for result in filter(None, [subject.headline, subject.smallest])
+        for row in _fair([result])
+    ]
+    step = f"{subject.name} at {units.duration(time, 2)}"
+    return f"The longest step, {step}, gains {', against '.join(gains)}."
+
+
 def overall_details(subjects: Sequence[SubjectView]) -> list[str]:
     sentences = []
     small = _fair(subject.smallest for subject in subjects if subject.smallest)
     if gain := _gains(row.speedup for row in small):
         swept = f"Of the {len(small)} also measured smaller, the smallest size gives {gain}."
-        sentences.append(f"Each is at its largest measured size. {swept}")
+        sentences.append(f"Each is at its largest measured size, which the table names. {swept}")
     sentences += xla_against_graph({subject.name: subject.answer for subject in subjects})
     if others := len(subjects) - len(_fair(subject.headline for subject in subjects)):
         sentences.append(f"The table says why {others} more gave no fair speedup.")
@@ -87,7 +104,8 @@ def overall_details(subjects: Sequence[SubjectView]) -> list[str]:
 
 
 def _fair(results: Iterable[Result]) -> list[Summary]:
-    return [best for result in results if (best := result.answer.best) and best.fair_speedup]
+    answers = (result.answer for result in results if not result.answer.is_over_default)
+    return [best for answer in answers if (best := answer.best) and best.fair_speedup]
 
 
 def _durations(estimates: Iterable[Estimate | None]) -> str:
@@ -105,6 +123,8 @@ def verdict(subject: SubjectView) -> str:
     best, baseline = subject.answer.best, subject.answer.baseline
     if not baseline:
         return "There is no speedup to give: the eager code could not be timed."
+    if subject.answer.is_over_default:
+        return _over_default(subject)
     if not (best and best.speedup):
         if all(row.arm.mode == "eager" for row in subject.answer.rows):
             return "All of its code is called eagerly, so there is no decorator to judge."
@@ -127,6 +147,20 @@ def verdict(subject: SubjectView) -> str:
         f"tf.function {advice}{at}: {ours} takes {graph} a call against {eager} for "
         f"{theirs}, a speedup of {units.times_with_bounds(speedup)}. {_one_off(best)}"
     )
+
+
+def _over_default(subject: SubjectView) -> str:
+    best, default = subject.answer.best, subject.answer.baseline
+    assert default
+    at = f" at {size(subject.headline)}" if subject.record.params else ""
+    text = (
+        "It runs as a graph by default, so the baseline is not eager code. "
+        f"With {way(default, subject)}, a call takes {units.duration(default.steady)}{at}."
+    )
+    if not best:
+        return text
+    gain = units.times_with_bounds(best.speedup)
+    return f"{text} With {way(best, subject)}, it runs at {gain} that speed."
 
 
 def _one_off(row: Summary) -> str:

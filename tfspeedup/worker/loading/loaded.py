@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib
 import json
 import os
 import sys
@@ -13,7 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfspeedup.modes import REPLAY, function_options
+from tfspeedup.modes import RUNNERS, function_options
 from tfspeedup.tf import runtime
 from tfspeedup.tf.tf_functions import is_saved_graph, is_tf_function
 from tfspeedup.worker.api import Case
@@ -21,12 +22,13 @@ from tfspeedup.worker.loading import decorating, in_place, loader, seeds, writte
 from tfspeedup.worker.loading.calls import Calls
 from tfspeedup.worker.loading.model_case import model_case
 from tfspeedup.worker.loading.model_files import is_saved_model
+from tfspeedup.worker.loading.same_weights import use_same_weights
 from tfspeedup.worker.loading.variables import stopping_at_new_variables
 from tfspeedup.worker.observing.counters import TraceCounters
 from tfspeedup.worker.process import pinning as threads
 from tfspeedup.worker.process.channel import Message
+from tfspeedup.worker.process.configuring import apply_config, settings_in_effect
 from tfspeedup.worker.process.devices import Device
-from tfspeedup.worker.replay.calls import replayed
 from tfspeedup.worker.timing.memory import MemoryGauge
 
 
@@ -42,6 +44,7 @@ class LoadedSubject:
         self._as_edited: Any = None
         """What a caller calls, in a mode whose decorator is in the source."""
         self._is_inside_layer = False
+        self._runner = RUNNERS.get(job["mode"].partition("+")[0])
 
     def load(self) -> Message:
         job = self.job
@@ -50,16 +53,19 @@ class LoadedSubject:
         if job["cluster"]:
             os.environ["TF_CONFIG"] = json.dumps(job["cluster"])
         threads.prepare_pools(threads.in_lane(job["layout"], job["lane"]))
+        apply_config(job["config"])
         self.device = Device(job["device"], job["replicas"])
         self.counters = TraceCounters()
         seeds.seed_everything()
+        if job["same_weights"]:
+            use_same_weights()
         self.memory = MemoryGauge()
         self._scopes.enter_context(self.device.scope())
         self.module = ModuleType("saved_model") if self.is_model else self._import_source()
         tf.keras.layers.Layer  # noqa: B018 - Keras loads lazily, and must not do so on the clock
         if file := getattr(self.module, "__file__", None):
             self.source_folder = Path(file).parent
-        self._mode = decorating.enter_mode("eager" if self._is_replay else job["mode"])
+        self._mode = decorating.enter_mode("eager" if self._runner else job["mode"])
         self._written: written.Written | None = None
         case, facts = self._model_case() if self.is_model else self._python_case()
         if facts["saved_graph"] and job["mode"] == "graph":
@@ -68,8 +74,11 @@ class LoadedSubject:
         self.calls = Calls(case.inputs, case.step)
         next(iter(self.calls))
         runtime.start()
+        cores = job["layout"].get("pool_size") or len(job["layout"]["pool_cores"])
+        self.settings = settings_in_effect(job["config"], cores)
         expected = case.traces
         return {
+            "settings": self.settings,
             "expected_traces": expected
             if expected is None or isinstance(expected, int)
             else expected.get(job["mode"]),
@@ -91,10 +100,6 @@ class LoadedSubject:
     @property
     def _is_edited(self) -> bool:
         return "edited" in self.job["mode"].split("+")
-
-    @property
-    def _is_replay(self) -> bool:
-        return REPLAY in self.job["mode"].split("+")
 
     def _model_case(self) -> tuple[Case, Message]:
         target = self.job["target"]
@@ -145,6 +150,6 @@ class LoadedSubject:
         prepared = decorating.prepare(
             self._mode, self.case, self.calls, self._written, self._is_inside_layer
         )
-        if not self._is_replay:
+        if not self._runner:
             return prepared
-        return replayed(self.case.step, list(prepared.calls), function_options(self.job["mode"]))
+        return importlib.import_module(self._runner.module).prepare(self, list(prepared.calls))

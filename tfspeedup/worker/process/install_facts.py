@@ -13,7 +13,7 @@ from tfspeedup.worker.process.channel import Message
 
 REPORTED_PACKAGES = (
     *("keras", "tf-keras", "numpy", "protobuf"),
-    *("ml-dtypes", "wrapt", "gast", "optree"),
+    *("ml-dtypes", "wrapt", "gast", "optree", "ai-edge-litert"),
 )
 
 

@@ -10,9 +10,11 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
+from tfspeedup.modes import function_options
 from tfspeedup.tf.op_recording import MOST_OPS, Recording
 from tfspeedup.worker.loading.calls import Call, are_alike
 from tfspeedup.worker.loading.decorating import Prepared
+from tfspeedup.worker.loading.loaded import LoadedSubject
 from tfspeedup.worker.process.failures import Skip
 from tfspeedup.worker.replay.outside_clock import OutsideClock
 from tfspeedup.worker.replay.paths import Path
@@ -22,8 +24,9 @@ RECORDING_BUDGET_S = 2.0
 OUTSIDE_PASSES, OUTSIDE_BUDGET_S = 3, 0.5
 
 
-def replayed(step: Callable[..., Any], calls: list[Call], options: dict[str, Any]) -> Prepared:
+def prepare(subject: LoadedSubject, calls: list[Call]) -> Prepared:
     """Raise Skip, with the reason as a clause about the function, if it cannot be replayed."""
+    step, options = subject.case.step, function_options(subject.job["mode"])
     recorded = _record(step, calls)
     outside_s = _seconds_outside(step, [calls[index] for index in recorded])
     # The plain replay is the one that is verified, and no forecast is given without it.
