@@ -16,7 +16,7 @@ def test_the_assertions(environment, tmp_path):
 
 @pytest.mark.slow
 def test_the_assertions_beside_the_oldest_release(tmp_path):
-    """With only what docs/pytest.md installs there."""
+    """With only what docs/python.md installs there."""
     old = resolve_environment("2.12.1", "cpu", print, ["pytest", "pydantic<2"])
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     run_cases("plugin_cases.py", tmp_path, old.python, variables, ["-ptfspeedup.testing.plugin"])

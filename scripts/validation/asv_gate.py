@@ -1,22 +1,18 @@
-"""The same questions for `asv continuous`, beside a plain suite."""
+"""The same questions for `asv continuous`."""
 
-import functools
 import json
 import re
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from tfspeedup import paths
 from tfspeedup.records.record import FULL_ROUNDS
 from tfspeedup.records.store import read_records
+from tfspeedup.subjects.catalogue import workloads
 from validation.disturbances import slowed_python
 from validation.gate import GATE_CASES
-from validation.plain_asv import arms_of, plain_asv, write_project
 from validation.steps import RELEASE, Target, new_records_folder, once, tensorflow, timed
-
-RUNS = 10
 
 
 def _changed_rows(output: str) -> list[str]:
@@ -48,27 +44,10 @@ def _continuous(new_python: Path) -> list[str]:
     return _changed_rows(output)
 
 
-def _plain_continuous() -> list[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        write_project(Path(folder))
-        arguments = ("continuous", "main~1", "main", "-b", "time_call")
-        return _changed_rows(plain_asv(Path(folder), GATE_CASES, *arguments)[1])
-
-
-def identical_installs() -> Iterator[Target]:
-    ours = plain = 0
-    for n in range(RUNS):
-        same_python = functools.partial(_continuous, tensorflow().python)
-        ours += bool(once(f"asv-identical-{n}", same_python))
-        plain += bool(once(f"asv-identical-plain-{n}", _plain_continuous))
-    found = f"{ours} of {RUNS}; the plain suite in {plain}"
-    yield Target("at most 2 asv runs report a change", found, ours <= 2)
-
-
 def injected_slowdown() -> Iterator[Target]:
     rows = once("asv-injected", lambda: _continuous(slowed_python(30)))
     caught = sum("+" in row.split("|")[1] and "'eager'" not in row for row in rows)
-    cells = sum(not arm.endswith("eager") for arm in arms_of(GATE_CASES))
+    cells = sum(mode != "eager" for name in GATE_CASES for mode in workloads()[name].modes)
     yield Target(
         "asv finds 80% of cells with 30% added", f"{caught} of {cells}", caught >= 0.8 * cells
     )

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 # The catalogue needs a library of the host's. Appended, it shadows none of TensorFlow's.
 sys.path.append(sys.argv[1])
-from validation.plain_suite.bare import bare_pass
+from validation.bare_pass import bare_pass
 
 LOOP_S = 0.02
 

@@ -5,13 +5,13 @@ import multiprocessing
 import random
 import shutil
 import subprocess
+import sysconfig
 import threading
 import time
 import venv
 from collections.abc import Iterator
 from pathlib import Path
 
-from validation.plain_asv import site_packages
 from validation.steps import HERE, LEDGER, tensorflow
 
 TRAINING = """
@@ -79,3 +79,7 @@ def tensorflow_commands() -> Iterator[None]:
             terminal.join()
     if failures:
         raise RuntimeError(f"The load failed:\n{failures[0]}")
+
+
+def site_packages(environment: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", vars={"base": environment}))

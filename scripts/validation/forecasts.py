@@ -21,7 +21,7 @@ from tfspeedup.engine.timing.scheduler import time_rounds, until_round
 from tfspeedup.features.check.checking import check_settings
 from tfspeedup.features.check.forecast import forecast
 from tfspeedup.files import slug
-from tfspeedup.stats.estimates import estimate
+from tfspeedup.stats.estimates import estimate, ratio
 from tfspeedup.subjects.functions import function_subject
 from tfspeedup.subjects.selection import select_subjects
 from tfspeedup.subjects.subject import Subject
@@ -53,7 +53,9 @@ def _beside_the_truth(*measurements: Measurement) -> dict[str, Any]:
     before, after = (estimate(arm, "steady_s") for arm in (eager, fast))
     assert before and after, (eager.reason, fast.reason)
     found = forecast(measurements[0], eager, Progress(), most_compiled=-1)
-    return {"measured": before.value / after.value, **dataclasses.asdict(found)}
+    paired = ratio(eager, fast) if len(measurements) == 1 else None
+    measured = paired.value if paired else before.value / after.value
+    return {"measured": measured, **dataclasses.asdict(found)}
 
 
 def _case(session: Session, subject: Subject) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 # The catalogue needs a library of the host's. Appended, it shadows none of TensorFlow's.
 sys.path.append(sys.argv[1])
-from validation.plain_suite.bare import bare_pass
+from validation.bare_pass import bare_pass
 
 LOOP_S = 0.12
 

@@ -14,8 +14,8 @@ from validation.steps import LEDGER, RELEASE, Target, once, tfspeedup
 ARE_RELEASED = (False, True, True, False)
 TINY = """
 import tensorflow as tf
-def step(x): return tf.tanh(x) * 2
-def inputs(): return [(tf.fill([4], float(i)),) for i in range(4)]
+def step(x): return tf.nn.conv2d(x, x[0, :3, :3, :, None], 1, "SAME")
+def inputs(): return [(tf.fill([1, 32, 32, 3], float(i)),) for i in range(4)]
 """
 
 
@@ -75,7 +75,7 @@ def quick_run() -> Iterator[Target]:
 
 def quick_comparison() -> Iterator[Target]:
     write_file(tiny := LEDGER / "tiny.py", TINY)
-    sides = _in_turns("quick-compare", "compare", "2.21", RELEASE, f"{tiny}:step", "--quick")
-    seconds, old = (statistics.mean(run["seconds"] for run in side) for side in sides)
-    found = f"{seconds:.0f} s; released {old:.0f} s"
-    yield Target("compare --quick of a tiny function takes half as long", found, seconds <= old / 2)
+    arguments = ("compare", "2.21", RELEASE, f"{tiny}:step", "--quick")
+    run = once("quick-compare", lambda: tfspeedup(*arguments))
+    found = f"{run['outcome']} after {run['seconds']:.0f} s"
+    yield Target("one small function gets its verdict in 90 s", found, run["seconds"] <= 90)

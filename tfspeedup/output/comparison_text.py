@@ -242,7 +242,8 @@ def general_notes(comparison: Comparison) -> Iterator[str]:
         yield "One TensorFlow is a CPU build and the other a CUDA build, which may differ in speed."
     for side in (install for install in (old, new) if install.inherited):
         yield f"{side.label} inherits {', '.join(map('='.join, side.inherited.items()))}."
-    for record in comparison.records if old.config != new.config else ():
+    only_configs = old.config != new.config and old.unconfigured_label == new.unconfigured_label
+    for record in comparison.records if only_configs else ():
         if Variant(record, new, old).changes_nothing:
             yield (
                 f"For {record.title}, TensorFlow has the same settings under {old.config} and "

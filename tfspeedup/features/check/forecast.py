@@ -12,7 +12,7 @@ from tfspeedup.records.record import Arm
 from tfspeedup.stats.estimates import Estimate, log_ratios, ratio, sample_value
 from tfspeedup.stats.forecasts import forecast_range
 
-MAX_ROUNDS = 8
+MAX_ROUNDS = 5
 # After the first round, another starts only within this time.
 BUDGET_S = 12
 # XLA takes far longer over more ops than the rest of the forecast does.

@@ -14,6 +14,8 @@ class Pin(NamedTuple):
     """What to do, as an instruction."""
     ratio: Estimate
     """The time under the new release with it, over that under the old release."""
+    first_call: Estimate | None
+    """The same for the first call, which a pin can make far dearer."""
     has_other_results: bool
 
 
@@ -31,7 +33,8 @@ def pins_for(step: Step, comparisons: Sequence[Record]) -> Iterator[Pin]:
         if before and after and before.status == after.status == "ok":
             action, found = _action(step.new.install, new), ratio(after, before, step.metric)
             if action and found:
-                yield Pin(action, found, after.has_other_results)
+                first_call = ratio(after, before, "first_call_s")
+                yield Pin(action, found, first_call, after.has_other_results)
 
 
 def _action(listed: InstallInfo, tried: InstallInfo) -> str | None:

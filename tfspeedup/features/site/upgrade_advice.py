@@ -143,7 +143,12 @@ def ways_round(step: Step, view: View, causes: StoredCauses) -> Iterator[str]:
     else:
         yield f"Stay on {old} to avoid it: no later release was shown to."
     largest = max(parts, key=lambda part: part.ratio.value, default=step)
-    for tried in (step, largest):
+    onwards = (
+        later.by_timing.get(step.timing)
+        for (first, _), later in reversed(view.upgrades.items())
+        if first == largest.old.release
+    )
+    for tried in (step, largest, *(each for each in onwards if each and each.verdict == "slower")):
         if pin := next(pins_for(tried, causes.comparisons), None):
             yield _about_pin(pin, tried)
             return
@@ -162,5 +167,7 @@ def _about_pin(pin: Pin, step: Step) -> str:
     left = f"{units.times_with_bounds(pin.ratio)} the time of {step.old.release}"
     if not _is_mostly_undone(step, pin.ratio):
         return f"Under {step.new.release}, to {pin.action} is no clear help: it takes {left}."
+    is_dear = step.metric == "steady_s" and pin.first_call and pin.first_call.value > LARGE_SLOWDOWN
+    first = f" Its first call takes {units.factor(pin.first_call)} the time." if is_dear else ""
     results = " Its results are then not the same." if pin.has_other_results else ""
-    return f"Or, under {step.new.release}, {pin.action}: it then takes {left}.{results}"
+    return f"Or, under {step.new.release}, {pin.action}: it then takes {left}.{first}{results}"
