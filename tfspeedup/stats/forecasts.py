@@ -4,8 +4,8 @@ import math
 
 from tfspeedup.stats.estimates import Estimate
 
-# Nine replays in ten were this near to the real graph. See docs/validation.md.
-REPLAY_ERROR = 1.3
+# Replays miss fixed functions by more than their timing's interval. See docs/validation.md.
+REPLAY_ERROR = 1.5
 
 
 def forecast_range(replay_gain: Estimate, outside_share: float) -> Estimate:

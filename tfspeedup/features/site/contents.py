@@ -60,6 +60,12 @@ class Contents:
             if more := [r for r in sizes if r.record.params not in own and not r.outdated]:
                 yield view, more
 
+    def larger_elsewhere(self, subject: SubjectView) -> Iterator[tuple[View, list[Result]]]:
+        own = list(subject.record.params.values())
+        for view, sizes in self.sizes_elsewhere(subject):
+            if larger := [result for result in sizes if list(result.record.params.values()) > own]:
+                yield view, larger
+
     def slower_elsewhere(self, upgrade: Upgrade) -> Iterator[tuple[View, list[str]]]:
         """Each view in which the same upgrade slows workloads that this one did not compare."""
         for view in self.views:

@@ -19,10 +19,7 @@ UNITS = (
     "config_speedup over the same row in the first configuration. An inflated one is not a fair "
     "figure. Compare times only within one run."
 )
-CHANGE_UNITS = (
-    "ratio is the new time over the old, and instruction_ratio that of the instructions. old_s and "
-    "added_s are seconds. low and high bound a 95% interval."
-)
+CHANGE_UNITS = "Ratios are new over old; _s is seconds; low and high bound a 95% interval."
 ESTIMATES = ("steady_s", "first_call_s", "trace_s", "speedup", "form_cost")
 ADDED_ESTIMATES = ("speedup_over_best_eager",)
 ENDS = ("", "_low", "_high")
@@ -42,7 +39,7 @@ CHANGE_COLUMNS = (
     *("old", "new", "name", "params", "form", "mode", "metric", "verdict"),
     *(f"{name}{end}" for name in ("ratio", "old_s", "instruction_ratio") for end in ENDS),
     *("added_s", "cause", "outdated", "machine", "run"),
-    *("measured_at", "old_versions", "new_versions", "hardware", "units", "method", "generator"),
+    *("measured_at", "old_versions", "new_versions", "hardware", "units"),
 )
 
 
@@ -66,8 +63,8 @@ def write_downloads(view: View, causes: StoredCauses, folder: Path) -> None:
     rows = ({**c, "mode": mode, **c["modes"][mode], **about} for c in cases for mode in c["modes"])
     _write_csv(folder / "results.csv", COLUMNS, rows)
     steps = (step for upgrade in view.upgrades.values() for step in upgrade.steps)
-    about |= {"units": CHANGE_UNITS, "method": "Paired turns; see about.html#confirmed."}
-    _write_csv(folder / "changes.csv", CHANGE_COLUMNS, (_change(s, causes) | about for s in steps))
+    changes = (_change(step, causes) | {"units": CHANGE_UNITS} for step in steps)
+    _write_csv(folder / "changes.csv", CHANGE_COLUMNS, changes)
 
 
 def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Json]) -> None:

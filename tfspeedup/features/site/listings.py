@@ -84,4 +84,6 @@ def _differing_lines(ours: Listing, theirs: Listing) -> tuple[int, ...]:
     edited = {n for kind, start, end, *_ in edits if kind != "equal" for n in range(start, end)}
     if ours.row.arm.form != theirs.row.arm.form:
         edited |= {n for n, line in enumerate(lines) if re.search(r"\bform\b(?!:)", line)}
-    return tuple(number for number in sorted(edited) if lines[number])
+    return tuple(
+        number for number in sorted(edited) if lines[number] and "print_times" not in lines[number]
+    )

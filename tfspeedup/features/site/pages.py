@@ -193,7 +193,14 @@ class Pages:
             if (costly := [a for a in subject.alternatives if a.decisive and a.decisive[1].low > 1])
         ]
         worst.sort(key=lambda pair: pair[1].weight, reverse=True)
-        advice = {"rules": rules, "law": law, "exceptions": list(rules_of_thumb.exceptions(law))}
+        elsewhere = map(self._contents.larger_elsewhere, self._view.real_models)
+        larger = [result for found in elsewhere for _, sizes in found for result in sizes]
+        advice = {
+            "larger": larger,
+            "rules": rules,
+            "law": law,
+            "exceptions": list(rules_of_thumb.exceptions(law)),
+        }
         self._page(
             "overview.html",
             "index.html",

@@ -10,7 +10,7 @@ from tfspeedup.features.site.ways import baseline_words, way
 from tfspeedup.features.site.wording import size
 from tfspeedup.modes import DEFAULT_MODES, runs_a_graph
 from tfspeedup.stats.answers import Answer, is_compiled
-from tfspeedup.stats.choice import can_be_relied_on, row_to_use
+from tfspeedup.stats.choice import HARMLESS_BUILDS, can_be_relied_on, row_to_use
 from tfspeedup.stats.estimates import Estimate, ratio
 from tfspeedup.stats.summary import Summary, hidden_builds
 
@@ -37,6 +37,10 @@ def _what_to_use(subject: SubjectView) -> str:
         speedups = [row.speedup for row in answer.rows if row.speedup]
         if any(speedup.low > 1 for speedup in speedups):
             return "No way can be recommended: each faster one has a note that counts against it."
+        if answer.is_over_default and speedups:
+            return (
+                f"No way can be recommended over {baseline_words(subject)}: none is clearly faster."
+            )
         reason = "none is clearly faster or slower" if speedups else "there is no speedup to go by"
         return f"No way can be recommended: {reason}."
     use = f"Use {way(chosen, subject)}"
@@ -63,17 +67,30 @@ def mistakes(answer: Answer) -> list[Mistake]:
     """List the rows that cost far more than the recommended one, the worst first."""
     if not (used := row_to_use(answer)):
         return []
+    best = answer.best if answer.best and can_be_relied_on(answer.best) else None
     found = []
-    for row in answer.rows:
-        is_plain = row.arm.form == used.arm.form and row.arm.mode in DEFAULT_MODES
-        retraces = hidden_builds(row.arm) > hidden_builds(used.arm)
-        # Other sentences cover the baseline, the best graph and the other modes of the same form.
-        is_covered = row in (answer.baseline, answer.best) or (is_plain and not retraces)
-        if row.arm.status == "ok" and not is_covered:
-            cost = ratio(row.arm, used.arm, "as_called_s" if retraces else "steady_s")
-            if cost and cost.low > 1 and cost.value >= WORTH_AVOIDING:
-                found.append(Mistake(row, cost, retraces))
+    for row in (
+        r for r in answer.rows if r.arm.status == "ok" and r not in (answer.baseline, best)
+    ):
+        is_graph, counts = runs_a_graph(row.arm.mode), row.arm.counts
+        keeps_building = counts and counts.late_builds > HARMLESS_BUILDS
+        is_other_way = row.arm.form != used.arm.form or row.arm.mode not in DEFAULT_MODES
+        # The gain of a graph already says what eager code costs.
+        if not (is_other_way or keeps_building) or (runs_a_graph(used.arm.mode) and not is_graph):
+            continue
+        on_new_inputs = hidden_builds(row.arm) > HARMLESS_BUILDS
+        metric = "as_called_s" if on_new_inputs else "steady_s"
+        # A graph is a mistake only beside a better graph, and a trade if it starts far sooner.
+        rival = best if is_graph and best and not runs_a_graph(used.arm.mode) else used
+        is_trade = _is_far_dearer(ratio(rival.arm, row.arm, "first_call_s")) and not keeps_building
+        cost = ratio(row.arm, used.arm, metric)
+        if cost and _is_far_dearer(ratio(row.arm, rival.arm, metric)) and not is_trade:
+            found += [Mistake(row, cost, on_new_inputs)] if _is_far_dearer(cost) else []
     return sorted(found, key=lambda mistake: -mistake.cost.value)
+
+
+def _is_far_dearer(cost: Estimate | None) -> bool:
+    return bool(cost and cost.low > 1 and cost.value >= WORTH_AVOIDING)
 
 
 def _what_to_avoid(subject: SubjectView) -> Iterator[str]:
@@ -82,7 +99,6 @@ def _what_to_avoid(subject: SubjectView) -> Iterator[str]:
     costly = [
         f"{way(row, subject)} ({units.factor(cost)} the time{' on new inputs' * is_on_new_inputs})"
         for row, cost, is_on_new_inputs in mistakes(answer)
-        if row not in eager
     ]
     if costly:
         yield f"Avoid {listed(costly[:MOST_AVOIDED])}."

@@ -130,12 +130,16 @@ def _cases(nodes: Sequence[ast.AST]) -> list[ast.Call]:
 
 
 def _makers_of_the_step(function: ast.FunctionDef, helpers: Definitions) -> list[Definition]:
-    """The helpers that a reader needs at first sight: those that build the Case or its step."""
+    """The helpers to show first: those that build the Case, its step or its mode."""
     builders = [helper for helper in helpers.values() if "Case" in names_in([helper.node])]
     cases = _cases([function, *(builder.node for builder in builders)])
     in_steps = names_in(step for case in cases for step in case.args[:1]) & helpers.keys()
-    named = [helpers[name] for name in in_steps]
-    return builders + [helper for helper in named if isinstance(helper.node, ast.FunctionDef)]
+    return builders + [
+        helper
+        for name, helper in helpers.items()
+        if isinstance(helper.node, ast.FunctionDef)
+        if name in in_steps or "mode" in _parameters(helper.node)
+    ]
 
 
 def _decorates_itself(workload: Workload, form: str | None) -> bool:
@@ -153,7 +157,14 @@ def running_lines(
     """Lines that do what worker/loading/decorating.py does in this mode."""
     options = "".join(f", {name}={value}" for name, value in function_options(arm.mode).items())
     decorator = f"functools.partial(tf.function{options})" if options else "tf.function"
-    mode = f'Mode("{arm.mode}", {"unchanged" if arm.mode == "eager" else decorator})'
+    decorator = "unchanged" if arm.mode == "eager" else decorator
+    # Where the mode is an option of Keras, only its name is used.
+    code = [
+        function,
+        *(h.node for h in helpers_of(function, by_name(workload.statements)).values()),
+    ]
+    decorates = any("mode.decorate" in ast.unparse(node) for node in code)
+    mode = f'Mode("{arm.mode}", {decorator if decorates else None})'
     values = {**params, "form": f'"{arm.form}"', "mode": mode}
     arguments = ", ".join(f"{name}={values[name]}" for name in _parameters(function))
     lines = ["tf.config.run_functions_eagerly(True)"] if arm.mode == "forced_eager" else []

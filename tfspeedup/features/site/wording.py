@@ -1,5 +1,6 @@
 """The site's sentences on whether to decorate, each computed from results."""
 
+import statistics
 from collections.abc import Iterable, Sequence
 
 from tfspeedup import units
@@ -89,6 +90,15 @@ def largest_case(subjects: Sequence[SubjectView]) -> str:
     ]
     step = f"{subject.name} at {units.duration(time, 2)}"
     return f"The longest step, {step}, gains {', against '.join(gains)}."
+
+
+def at_larger_sizes(larger: Sequence[Result]) -> str:
+    """Say what the sizes gain that only another view has, since the gain fades with size."""
+    if not (gains := [row.speedup.value for row in _fair(larger) if row.speedup]):
+        return ""
+    median = units.number(statistics.median(gains), 2)
+    cases = counted(len(gains), "case")
+    return f"Larger batches gain {median}x at the median, in {cases} that were measured elsewhere."
 
 
 def overall_details(subjects: Sequence[SubjectView]) -> list[str]:
@@ -220,5 +230,5 @@ def why_none(row: Summary | None, figure: str) -> str:
     if figure in ("tracing", "repaid") and not runs_a_graph(row.arm.mode):
         return "not traced"
     if figure == "repaid":
-        return "no fair speedup"
+        return "no fair speedup" if row.inflated else "no speedup"
     return "traced beforehand" if figure == "tracing" and row.steady else "too few rounds"
