@@ -5,11 +5,9 @@ import resource
 from collections.abc import Iterator
 
 from tfspeedup import paths
-from tfspeedup.features.site.views import views
-from tfspeedup.records.store import read_published
+from tfspeedup.features.site.contents import read_contents
 from tfspeedup.stats.history import Step
 from tfspeedup.stats.pairs import COUNT_THRESHOLD, grown_counts
-from tfspeedup.subjects.catalogue import workloads
 from validation.steps import RELEASE, Target, once, tfspeedup
 
 REPEATED = ("train_on_batch", "mlp_inference", "cached_traces", "forward_jvp", "bool_flag")
@@ -18,7 +16,8 @@ REPEATED = ("train_on_batch", "mlp_inference", "cached_traces", "forward_jvp", "
 @functools.cache
 def _published_steps() -> list[Step]:
     """List the changes between neighbouring releases, as the site does."""
-    return views(read_published(paths.SUITE / "results"), workloads())[0].neighbour_steps
+    contents = read_contents(paths.SUITE / "results")
+    return contents.history_for(contents.views[0]).neighbour_steps
 
 
 def published_regressions() -> list[Step]:

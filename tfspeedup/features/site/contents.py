@@ -52,6 +52,15 @@ class Contents:
         """Return the view itself if it compares releases, or else the one that compares most."""
         return view if view.upgrades else max([view, *self.views], key=lambda v: len(v.upgrades))
 
+    def history_of(self, view: View, name: str) -> View | None:
+        """Return the view that has a workload under several releases, this one if it does."""
+        known = (other for other in [view, *self.views] if name in other.by_name)
+        return next((other for other in known if len(other.by_name[name].history) > 1), None)
+
+    def configs_for(self, view: View) -> View:
+        """Return the view itself if it compares configurations, or else the first that does."""
+        return next((other for other in [view, *self.views] if other.configured), view)
+
     def sizes_elsewhere(self, subject: SubjectView) -> Iterator[tuple[View, list[Result]]]:
         """Each view that has sizes of this workload which its own view lacks, with those sizes."""
         own = [result.record.params for result in subject.sizes]

@@ -221,7 +221,7 @@ def views(
     suites: Sequence[Workload] = (),
     are_published: bool = False,
 ) -> list[View]:
-    """Group records into views: first those with real models, then by their current results."""
+    """Group records into views: first those with real models, then by their current cases."""
     known = {(w.origin, w.name): w for w in (*catalogue.values(), *suites)}
     grouped: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in ranked_results(records, known.values()):
@@ -229,7 +229,8 @@ def views(
     found = [_view(*place, are_published, grouped[place], known) for place in sorted(grouped)]
 
     def interest(view: View) -> tuple[bool, int, int]:
-        return bool(view.real_models), sum(not r.outdated for r in view.results), len(view.results)
+        cases = sum(len(subject.sizes) for subject in view.current)
+        return bool(view.real_models), cases, len(view.results)
 
     return sorted(found, key=interest, reverse=True)
 
