@@ -16,7 +16,7 @@ from tfspeedup.tf.hooks import wrap
 
 ROOT = Path(__file__).parents[1]
 PRIVATE_MODULE = re.compile(
-    r"\b(tensorflow\.(python|core|tsl|compiler)|(tf_)?keras\.(src|_\w+)|__internal__)\b"
+    r"\b(tensorflow\.(python|core|tsl|compiler)|(tf_)?keras\.(src|_(?!_version__)\w+)|__internal__)\b"
 )
 # These belong to Python: its named tuples and frames, and its way out of a process.
 PYTHONS_OWN = {"_fields", "_make", "_asdict", "_replace", "_getframe", "_current_frames", "_exit"}

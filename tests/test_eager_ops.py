@@ -49,3 +49,16 @@ def test_an_old_record_gains_its_count_and_nothing_else(session, environment, tm
         record.arms[0].counts.eager_ops = None
     changed = complete_records(session, records, [subject], [environment], tmp_path, Progress())
     assert changed == read_records(tmp_path) == [new] and new.arms[0].counts.eager_ops == 1
+
+
+def test_a_share_that_is_added_on_other_hardware_names_it(session, environment, tmp_path):
+    (subject,) = select_subjects(["tuple_maximum"])
+    subject = dataclasses.replace(subject, modes_by_form={None: ("eager",)})
+    ours = measure(session, environment, subject, rounds=2)
+    ours.arms[0].outside_ops_share = None
+    theirs = ours.model_copy(deep=True)
+    theirs.machine.name, theirs.machine.cpu = "other", "Another"
+    complete_records(session, [ours, theirs], [subject], [environment], tmp_path, Progress())
+    assert all(0 < record.arms[0].outside_ops_share < 1 for record in (ours, theirs))
+    assert ours.arms[0].outside_ops_machine is None
+    assert theirs.arms[0].outside_ops_machine == ours.machine.name

@@ -169,3 +169,37 @@ def test_a_page_points_to_sizes_and_slowdowns_that_only_another_machine_has(tmp_
     slower, same = (Page(site / upgrade_page(*pair)).text for pair in (RELEASES[1:], RELEASES[:2]))
     assert "Not compared here, but slower on bench, CPU: tuple_maximum." in slower
     assert "Not compared here" not in same
+
+
+def resnet(batch, gain, **fields):
+    def seconds(release, form, mode):
+        return batch / (1 if mode == "eager" else gain)
+
+    return synthetic_record(
+        "resnet50_training", seconds=seconds, params={"batch": batch}, noise=0, **fields
+    )
+
+
+def test_headlines_lead_with_the_largest_size_and_say_that_another_machine_measured_it(tmp_path):
+    here = resnet(2, 3), synthetic_record("bool_flag"), synthetic_record("early_exit")
+    site = pages_of(tmp_path, *here, resnet(32, 1.25, machine="old"))
+    for page in ("index.html", "workloads.html", "workloads/resnet50_training.html"):
+        text = Page(site / page).text
+        assert "batch=32" in text and "Measured on another machine" in text
+        assert text.index("1.25x") < (text + "3.00x").index("3.00x"), page
+    assert "another machine" not in Page(site / "machines/old-cpu/index.html").text
+
+
+@pytest.mark.parametrize("unlike", [{"device": "gpu"}, {"version": "older"}, {"releases": ["2.21.0"]}])
+def test_a_headline_borrows_no_size_from_another_device_code_or_release(tmp_path, unlike):
+    here = resnet(2, 3), synthetic_record("bool_flag")
+    site = pages_of(tmp_path, *here, resnet(32, 1.25, machine="old", **unlike))
+    assert "1.25x" not in Page(site / "index.html").text
+
+
+def test_a_workload_shows_its_history_from_the_machine_that_has_it(tmp_path):
+    here = synthetic_record(), synthetic_record("bool_flag")
+    site = pages_of(tmp_path, *here, history())
+    page = site / "workloads" / "tuple_maximum.html"
+    assert "It was measured on old, CPU, so only ratios are shown." in Page(page).text
+    assert "../machines/old-cpu/workloads/tuple_maximum-steady_s.svg" in page.read_text()

@@ -68,6 +68,7 @@ def mode_json(record: Record, arm: Arm) -> Json:
         first_call_parts=summary.first_call_parts if summary.trace else None,
         **(arm.counts.model_dump() if arm.counts else {}),
         outside_ops_share=arm.outside_ops_share,
+        outside_ops_machine=arm.outside_ops_machine,
         graph_fixed_cost_s=arm.graph_fixed_cost_s,
         **{metric: instructions_of(arm, metric) for metric in INSTRUCTION_METRICS},
         **(vars(served) if served else {}),

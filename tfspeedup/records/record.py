@@ -258,6 +258,8 @@ class Arm(Model):
     """The memory that one more process of this arm takes."""
     outside_ops_share: float | None = None
     """Of an eager arm's time per call, in one process. The rest passes inside op calls."""
+    outside_ops_machine: str | None = None
+    """Where that share was taken, if it was added later on other hardware."""
     outside_s: float | None = None
     """Of a replay, which is never stored: its eager call's time outside TensorFlow and Keras."""
     graph_fixed_cost_s: Seconds | None = None

@@ -79,6 +79,8 @@ def _completing(here: Measurement, record: Record, arm: Arm) -> Iterator[str]:
         and is_at_hand(arm.install)
     ):
         arm.outside_ops_share = _share_outside_ops(here, arm)
+        if here.record.machine.fingerprint != record.machine.fingerprint:
+            arm.outside_ops_machine = here.record.machine.name
         yield from ["Splitting a call"] if arm.outside_ops_share is not None else []
     before = record.arm(arm.compared_with or "", arm.form, arm.mode)
     is_open = any(c.kind == "values" and not c.from_same_weights for c in arm.result_changes)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfspeedup.errors import InputError
 from tfspeedup.features.site.stored_causes import StoredCauses
-from tfspeedup.features.site.views import SubjectView, View, views
+from tfspeedup.features.site.views import SubjectView, View, size_of, views
 from tfspeedup.files import slug
 from tfspeedup.records.record import Record
 from tfspeedup.records.store import read_published, read_records
@@ -69,11 +69,32 @@ class Contents:
             if more := [r for r in sizes if r.record.params not in own and not r.outdated]:
                 yield view, more
 
-    def larger_elsewhere(self, subject: SubjectView) -> Iterator[tuple[View, list[Result]]]:
-        own = list(subject.record.params.values())
-        for view, sizes in self.sizes_elsewhere(subject):
-            if larger := [result for result in sizes if list(result.record.params.values()) > own]:
-                yield view, larger
+    def at_largest(self, view: View, subject: SubjectView) -> SubjectView:
+        """Add the larger sizes that only another machine has, since the gain fades with size.
+
+        It is for headlines. Its times are of several machines, so they make no curve.
+        """
+        own = subject.headline
+        larger = [
+            result
+            for other, sizes in self.sizes_elsewhere(subject)
+            if (other.is_published, other.device) == (view.is_published, view.device)
+            for result in sizes
+            if result.release == own.release and result.answer.best
+            if size_of(result) > size_of(own)
+        ]
+        if not larger:
+            return subject
+        larger.sort(key=size_of)
+        return replace(subject, headline=larger[-1], sizes=[*subject.sizes, *larger])
+
+    def view_of(self, result: Result) -> View:
+        return next(v for v in self.views if any(result is other for other in v.ranked))
+
+    def featured(self, view: View) -> list[SubjectView]:
+        """The workloads of a front page, each at its largest size. The longest model is first."""
+        found = [self.at_largest(view, subject) for subject in view.featured]
+        return sorted(found, key=lambda subject: -subject.eager_s) if view.real_models else found
 
     def slower_elsewhere(self, upgrade: Upgrade) -> Iterator[tuple[View, list[str]]]:
         """Each view in which the same upgrade slows workloads that this one did not compare."""

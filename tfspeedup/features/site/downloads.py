@@ -32,7 +32,7 @@ COLUMNS = (
     *("best_eager_inflated", "break_even_over_best_eager", "is_baseline", "caveats"),
     *("measured_at", "run", "hardware", "threads", "versions", "method", "units", "generator"),
     *("published", "fingerprint", "on_workload_page", "on_upgrade_pages"),
-    *("config", "settings", "inherited", "eager_ops", "outside_ops_share"),
+    *("config", "settings", "inherited", "eager_ops", "outside_ops_share", "outside_ops_machine"),
     *(f"config_speedup{end}" for end in ENDS),
 )
 CHANGE_COLUMNS = (

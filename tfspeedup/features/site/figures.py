@@ -22,6 +22,7 @@ from tfspeedup.stats.history import Step
 from tfspeedup.stats.law_fit import Fit
 
 MAX_CHART_ROWS = 200
+ELSEWHERE = " †"
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,11 @@ class Figures:
     def __init__(self, view: View, folder: Path, on_plot: OnPlot) -> None:
         self._view, self._folder, self._on_plot = view, folder, on_plot
 
-    def overview(self) -> None:
-        view = self._view
-        self._speedups("speedup", view.featured)
-        self._speedups("speedup-narrow", view.featured, narrow=True)
-        if view.real_models:
-            self._speedups("all-workloads", view.current)
+    def overview(self, featured: Sequence[SubjectView], every: Sequence[SubjectView]) -> None:
+        self._speedups("speedup", featured)
+        self._speedups("speedup-narrow", featured, narrow=True)
+        if self._view.real_models:
+            self._speedups("all-workloads", every)
 
     def by_size(self, found: Fit) -> None:
         results = [result for subject in self._view.current for result in subject.sizes]
@@ -139,11 +139,14 @@ class Figures:
         release = "" if result.release == self._view.newest else f" on {result.release}"
         outdated = ", outdated" if result.outdated else ""
         over = ", over its default" if result.answer.is_over_default else ""
-        return result.title.replace("(", " (") + release + outdated + over
+        other = "" if result.machine == self._view.machine else ELSEWHERE
+        return result.title.replace("(", " (") + release + outdated + over + other
 
     def _add(
         self, name: str, results: Sequence[Result], chart: Callable[..., Figure], *arguments: Any
     ) -> str:
         stamp, has_png = provenance.stamp(results), "/" not in name
+        if others := {result.machine for result in results} - {self._view.machine}:
+            stamp += f"{ELSEWHERE} On another machine: {', '.join(sorted(others))}."
         self._on_plot(Plot(self._folder / name, chart, arguments, stamp, has_png))
         return name

@@ -182,7 +182,9 @@ class Pages:
             self._page("cause.html", page, cause=cause, story=cause.story)
 
     def _overview(self) -> None:
-        self._figures.overview()
+        featured = self._contents.featured(self._view)
+        every = [self._contents.at_largest(self._view, subject) for subject in self._view.current]
+        self._figures.overview(featured, every)
         if law := rules_of_thumb.law_of(self._view):
             self._figures.by_size(law)
         rules = rules_of_thumb.rules(rules_of_thumb.cases_of(self._view), law)
@@ -193,10 +195,8 @@ class Pages:
             if (costly := [a for a in subject.alternatives if a.decisive and a.decisive[1].low > 1])
         ]
         worst.sort(key=lambda pair: pair[1].weight, reverse=True)
-        elsewhere = map(self._contents.larger_elsewhere, self._view.real_models)
-        larger = [result for found in elsewhere for _, sizes in found for result in sizes]
         advice = {
-            "larger": larger,
+            "featured": featured,
             "rules": rules,
             "law": law,
             "exceptions": list(rules_of_thumb.exceptions(law)),

@@ -59,6 +59,11 @@ class SubjectView:
         return self.headline.answer
 
     @property
+    def eager_s(self) -> float:
+        baseline = self.answer.baseline
+        return baseline.steady.value if baseline and baseline.steady else 0
+
+    @property
     def smallest(self) -> Result | None:
         """The result at the smallest size, unless that is the headline."""
         return None if self.sizes[0] is self.headline else self.sizes[0]
@@ -139,10 +144,10 @@ class View:
 
     @cached_property
     def real_models(self) -> list[SubjectView]:
-        """The full-size models, the longest step first. It is empty if none has a speedup."""
+        """The full-size models. It is empty if none has a speedup."""
         found = [s for s in self.current if s.is_built_in and s.record.family == REAL_MODELS]
         found = [subject for subject in found if not subject.record.baseline]
-        return sorted(found, key=_eager_s, reverse=True) if any(map(_gain, found)) else []
+        return found if any(map(_gain, found)) else []
 
     @property
     def featured(self) -> list[SubjectView]:
@@ -271,11 +276,6 @@ def _gain(subject: SubjectView) -> float:
     return best.fair_speedup.value if best and best.fair_speedup else 0
 
 
-def _eager_s(subject: SubjectView) -> float:
-    baseline = subject.answer.baseline
-    return baseline.steady.value if baseline and baseline.steady else 0
-
-
 def _best(ranked: list[Result]) -> list[Result]:
     return list({result.key: result for result in ranked}.values())
 
@@ -284,14 +284,14 @@ def _recency(result: Result) -> tuple[object, ...]:
     return not result.outdated, result.standing, release_order(result.release)
 
 
-def _size(result: Result) -> list[int]:
+def size_of(result: Result) -> list[int]:
     return list(result.record.params.values())
 
 
 def _subject(ranked: list[Result], known: Mapping[SubjectKey, Workload]) -> SubjectView:
     newest = max(reversed(ranked), key=_recency)
     comparable = [result for result in ranked if result.record.version == newest.record.version]
-    sizes = sorted((r for r in _best(comparable) if r.release == newest.release), key=_size)
+    sizes = sorted((r for r in _best(comparable) if r.release == newest.release), key=size_of)
     headline = max(reversed(sizes), key=lambda r: (bool(r.answer.best), bool(r.answer.baseline)))
     return SubjectView(known.get(subject_of(newest.record)), headline, sizes, _histories(ranked))
 
@@ -307,6 +307,6 @@ def _histories(ranked: list[Result]) -> list[History]:
 
     def interest(history: History) -> tuple[object, ...]:
         first = next(iter(history.values()))
-        return len(history) > 1, not first.outdated, len(history), _size(first)
+        return len(history) > 1, not first.outdated, len(history), size_of(first)
 
     return sorted(found.values(), key=interest, reverse=True)

@@ -16,6 +16,7 @@ from tfspeedup.stats.estimates import Estimate
 from tfspeedup.stats.summary import Summary
 from tfspeedup.stats.sweeps import Curve
 
+FEWEST_FOR_A_MEDIAN = 5
 FAMILIES = {
     "applications": "Full-size models, with random weights and synthetic data.",
     "containers": "Tuples, lists and dicts as arguments.",
@@ -60,10 +61,15 @@ def overall(subjects: Sequence[SubjectView], are_real_models: bool) -> list[str]
     what = counted(len(rows), "workload")
     if are_real_models:
         what += " on full-size models"
+    if any(subject.smallest for subject in subjects):
+        what += ", each at its largest size"
     gain = _gains(speedups)
     sentences = [
         f"In {what}, tf.function runs at {gain} the speed of the fastest eager code: {score}."
     ]
+    if len(rows) >= FEWEST_FOR_A_MEDIAN:
+        median = statistics.median(speedup.value for speedup in speedups)
+        sentences[0] += f" The median is {units.number(median, 2)}x."
     tracing = _durations(row.trace for row in rows)
     first = _durations(row.first_call for row in rows)
     if tracing and first:
@@ -77,28 +83,16 @@ def overall(subjects: Sequence[SubjectView], are_real_models: bool) -> list[str]
 
 def largest_case(subjects: Sequence[SubjectView]) -> str:
     """Name the gain of the longest call, since people's own sizes are mostly large."""
-    timed = [
-        (s, s.answer.baseline.steady) for s in subjects if _fair([s.headline]) and s.answer.baseline
-    ]
-    if not timed:
+    if not (timed := [subject for subject in subjects if _fair([subject.headline])]):
         return ""
-    subject, time = max(timed, key=lambda pair: pair[1].value if pair[1] else 0)
+    subject = max(timed, key=lambda subject: subject.eager_s)
     gains = [
         f"{units.factor(row.speedup)} at {size(result) or 'its one size'}"
         for result in filter(None, [subject.headline, subject.smallest])
         for row in _fair([result])
     ]
-    step = f"{subject.name} at {units.duration(time, 2)}"
+    step = f"{subject.name} at {units.seconds(subject.eager_s, 2)}"
     return f"The longest step, {step}, gains {', against '.join(gains)}."
-
-
-def at_larger_sizes(larger: Sequence[Result]) -> str:
-    """Say what the sizes gain that only another view has, since the gain fades with size."""
-    if not (gains := [row.speedup.value for row in _fair(larger) if row.speedup]):
-        return ""
-    median = units.number(statistics.median(gains), 2)
-    cases = counted(len(gains), "case")
-    return f"Larger batches gain {median}x at the median, in {cases} that were measured elsewhere."
 
 
 def overall_details(subjects: Sequence[SubjectView]) -> list[str]:
