@@ -190,7 +190,9 @@ def test_headlines_lead_with_the_largest_size_and_say_that_another_machine_measu
     assert "another machine" not in Page(site / "machines/old-cpu/index.html").text
 
 
-@pytest.mark.parametrize("unlike", [{"device": "gpu"}, {"version": "older"}, {"releases": ["2.21.0"]}])
+@pytest.mark.parametrize(
+    "unlike", [{"device": "gpu"}, {"version": "older"}, {"releases": ["2.21.0"]}]
+)
 def test_a_headline_borrows_no_size_from_another_device_code_or_release(tmp_path, unlike):
     here = resnet(2, 3), synthetic_record("bool_flag")
     site = pages_of(tmp_path, *here, resnet(32, 1.25, machine="old", **unlike))
