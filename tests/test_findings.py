@@ -1,14 +1,19 @@
 """Each time and ratio in the README and the findings is one that the committed records give."""
 
+import io
 import re
 import subprocess
 from collections import defaultdict
+from statistics import median
 
 import pytest
+from rich.console import Console
 
 from tfspeedup import paths, units
 from tfspeedup.features.site import rules_of_thumb
+from tfspeedup.features.site.gain_parts import gain_parts
 from tfspeedup.features.site.views import views
+from tfspeedup.output.run_table import print_results
 from tfspeedup.records.store import read_record
 from tfspeedup.stats.law import PUBLISHED, rough
 from tfspeedup.subjects.catalogue import workloads
@@ -17,7 +22,7 @@ from tfspeedup.subjects.selection import select_subjects
 FIGURE = re.compile(r"[\d.,]*\d(?:x\b(?: \([\d.,]+-[\d.,]+\))?| (?:ns|µs|ms|s)\b)")
 # A paragraph that starts with this quotes figures that others have published.
 QUOTATION = "A public discussion"
-LAW = "the law"
+LAW, SPLIT = "the law", "the split of a gain"
 
 
 def committed_records():
@@ -34,6 +39,9 @@ def stored_figures(machines):
             ratios[subject.name] += [row.fair_speedup, row.form_cost, row.form_first_call_cost]
             times[subject.name] += [row.steady, row.trace, row.first_call]
         times[subject.name] += [curve.slope("steady_s") for curve in subject.curves]
+    for variant in (each for view in machines for rivals in view.configured for each in rivals):
+        speeds = [variant.speed(arm.form, arm.mode) for _, arm in variant.arms]
+        ratios[variant.record.workload] += speeds
     for step in (step for view in machines for step in view.neighbour_steps):
         if step.confirmed:
             ratios[step.new.name].append(step.ratio)
@@ -56,6 +64,11 @@ def figures(machines):
         found[point.workload] |= {rough(said), units.seconds(point.op_s, 2)}
     rules = " ".join(map(" ".join, front_page_rules(machines)))
     found[LAW] = {*FIGURE.findall(rules), units.seconds(law.law.doubling_op_s, 2)}
+    parts = list(filter(None, map(gain_parts, machines[0].configured)))
+    medians = (
+        median(getattr(p, name) for p in parts) for name in ("python", "grappler", "threads")
+    )
+    found[SPLIT] = {f"{units.number(factor)}x" for factor in medians}
     return found
 
 
@@ -69,6 +82,7 @@ def unfounded(text, figures):
     for line in re.sub(r"```.*?```", "", text, flags=re.DOTALL).splitlines():
         known = {f for name in re.findall(r"`(\w+)`", line) for f in figures.get(name, ())}
         known |= figures[LAW] if re.search("per op|fixed cost", line) else set()
+        known |= figures[SPLIT] if "side by side" in line else set()
         if not line.startswith(QUOTATION):
             yield from (figure for figure in FIGURE.findall(line) if figure not in known)
 
@@ -85,8 +99,11 @@ def test_an_invented_figure_is_noticed(figures):
     assert list(unfounded(text, figures)) == ["1.7x", "1.2345 ms"]
 
 
-def test_the_figures_in_fenced_blocks_are_those_of_a_stored_scan():
+def test_the_figures_in_fenced_blocks_are_those_of_a_stored_scan_or_run(machines):
     printed = (paths.SUITE / "docs" / "scan-example.txt").read_text(encoding="utf-8").splitlines()
+    console = Console(width=120, file=io.StringIO())
+    print_results(console, [machines[0].by_name["pinn_training"].record], details=False)
+    printed += [line.rstrip() for line in console.file.getvalue().splitlines()]
     readme = (paths.SUITE / "README.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```(\w+)\n(.*?)```", readme, flags=re.DOTALL)
     shown = [
