@@ -11,7 +11,9 @@ from rich.console import Console
 
 from tfspeedup import paths, units
 from tfspeedup.features.site import rules_of_thumb
+from tfspeedup.features.site.contents import Contents
 from tfspeedup.features.site.gain_parts import gain_parts
+from tfspeedup.features.site.stored_causes import StoredCauses
 from tfspeedup.features.site.views import views
 from tfspeedup.output.run_table import print_results
 from tfspeedup.records.store import read_record
@@ -73,8 +75,8 @@ def figures(machines):
 
 
 def front_page_rules(machines):
-    view = machines[0]
-    return rules_of_thumb.rules(rules_of_thumb.cases_of(view), rules_of_thumb.law_of(view))
+    view, contents = machines[0], Contents(machines, [], StoredCauses([]), StoredCauses([]))
+    return rules_of_thumb.rules(view, [contents.at_largest(view, s) for s in view.current])
 
 
 def unfounded(text, figures):

@@ -112,8 +112,8 @@ def law_for(records):
 
 
 def rules_for(records):
-    cases = rules_of_thumb.cases_of(views(records, {})[0])
-    return [" ".join(rule) for rule in rules_of_thumb.rules(cases, law_for(records))]
+    view = views(records, {})[0]
+    return [" ".join(rule) for rule in rules_of_thumb.rules(view, view.current)]
 
 
 def test_the_fit_finds_the_law_that_made_the_figures():
@@ -122,7 +122,7 @@ def test_the_fit_finds_the_law_that_made_the_figures():
 
 
 def test_a_workload_has_no_say_in_its_own_forecast():
-    cases = rules_of_thumb.cases_of(views(records_for(), {})[0])
+    cases = rules_of_thumb.cases_of(views(records_for(), {})[0].current)
     usual = next(case for case in cases if case.workload == "f5")
     wild = usual.speedup.moved_to(10 * usual.speedup.value)
     found = fit([*cases, *[dataclasses.replace(usual, workload="wild", speedup=wild)] * 50])

@@ -13,7 +13,8 @@ from validation.steps import Target
 
 def left_out_workloads() -> Iterator[Target]:
     """It reads the published records of the main machine, and times nothing."""
-    found = fit(cases_of(views(read_published(paths.default_results()), workloads())[0]))
+    main = views(read_published(paths.default_results()), workloads())[0]
+    found = fit(cases_of(main.current))
     assert found, "the published records have no op counts"
     text = f"{found.error():.2f}x over {len(found.forecasts)} cases; 90% in {found.error(0.9):.2f}x"
     goal = "within 1.5x at the median on a workload that was left out"

@@ -187,7 +187,7 @@ class Pages:
         self._figures.overview(featured, every)
         if law := rules_of_thumb.law_of(self._view):
             self._figures.by_size(law)
-        rules = rules_of_thumb.rules(rules_of_thumb.cases_of(self._view), law)
+        rules = rules_of_thumb.rules(self._view, every)
         worst = [
             (subject, costly[0])
             for subject in self._view.current

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfspeedup import units
-from tfspeedup.features.site.views import View
+from tfspeedup.features.site.views import SubjectView, View
 from tfspeedup.stats.law import rough
 from tfspeedup.stats.law_fit import Fit, Point, fit, point_of, stored_fixed_cost
 from tfspeedup.subjects.catalogue import workloads
@@ -23,26 +23,31 @@ class RuleOfThumb(NamedTuple):
     evidence: str
 
 
-def cases_of(view: View) -> list[Point]:
-    found = (point_of(s.name, r.title, r.answer) for s in view.current for r in s.sizes)
+def cases_of(subjects: Sequence[SubjectView]) -> list[Point]:
+    found = (point_of(s.name, r.title, r.answer) for s in subjects for r in s.sizes)
     return list(filter(None, found))
 
 
 def law_of(view: View) -> Fit | None:
     """Fit the law to a CPU's results. None if they are too few, too alike, or do not follow it."""
-    found = fit(cases_of(view)) if view.device != "gpu" else None
+    found = fit(cases_of(view.current)) if view.device != "gpu" else None
     holds = found and found.error() <= GOOD_ERROR and found.error(0.9) <= BREAKING_ERROR
     return found if found and holds and len(_examples(found)) >= FEWEST_EXAMPLES else None
 
 
-def rules(cases: Sequence[Point], found: Fit | None) -> list[RuleOfThumb]:
-    """What a graph gains, where it cannot, and when to add XLA. A few cases make no rule."""
+def rules(view: View, at_largest: Sequence[SubjectView]) -> list[RuleOfThumb]:
+    """What a graph gains, where it cannot, and when to add XLA. A few cases make no rule.
+
+    XLA is judged with the larger sizes of other machines too, since size changes what it gains.
+    """
+    cases, found = cases_of(view.current), law_of(view)
     if len(cases) < FEWEST_FOR_A_RULE:
         return []
     evidence = f"{_tally(cases)} cases, but they give no rule for how much."
     top = _on_time_per_op(found) if found else RuleOfThumb("Measure before you decorate.", evidence)
     fixed_s = found.law.fixed_cost_s if found else stored_fixed_cost(cases)
-    return [top, *([_on_fixed_cost(cases, fixed_s)] if fixed_s else []), *_on_adding_xla(cases)]
+    on_cost = [_on_fixed_cost(cases, fixed_s)] if fixed_s else []
+    return [top, *on_cost, *_on_adding_xla(cases_of(at_largest))]
 
 
 def _tally(cases: Sequence[Point]) -> str:
