@@ -56,7 +56,9 @@ def publish_explorer(views: Sequence[View], out: Path) -> bool:
             [releases.index(release), {"v": time.value, "lo": time.low, "hi": time.high}]
             for release, time in graphs.get((machine, device, name), {}).items()
         ]
-        _write(out / _graph_path(machine, device, name), points)
+        path = _graph_path(machine, device, name)
+        _write(out / path, points)
+        _write(out / path.replace("graphs/", "samples/", 1), {})  # It asks for these too.
     index = {
         "project": "tfspeedup overview",
         "project_url": "../index.html",
