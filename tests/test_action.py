@@ -270,9 +270,13 @@ def test_a_retrace_fails_with_its_cause_and_a_refactoring_passes(hub, environmen
     assert git(work, "status", "--porcelain", "--ignored") == ""
 
     write_files(work, {"my lib/library.py": LIBRARY.format("rate=tf.constant(rate)")})
-    status, summary, outputs = hub.run_steps(["Install tfspeedup"], **inputs)
+    configs = {"old_config": "threads=1", "new_config": "threads=1\ngrappler=off\n"}
+    status, summary, outputs = hub.run_steps(["Install tfspeedup"], **inputs, **configs)
     assert (status, outputs["status"]) == (0, "0"), summary
     assert summary.startswith("### ")
+    compared = json.loads(Path(outputs["report"], "compare.json").read_text())
+    sides = compared["old"]["config"], compared["new"]["config"]
+    assert sides == ("threads=1", "grappler=off,threads=1")
 
 
 @pytest.mark.slow
