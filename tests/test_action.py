@@ -276,7 +276,7 @@ def test_a_retrace_fails_with_its_cause_and_a_refactoring_passes(hub, environmen
     assert summary.startswith("### ")
     compared = json.loads(Path(outputs["report"], "compare.json").read_text())
     sides = compared["old"]["config"], compared["new"]["config"]
-    assert sides == ("threads=1", "grappler=off,threads=1")
+    assert sides == ("threads=1", "threads=1,grappler=off")
 
 
 @pytest.mark.slow
