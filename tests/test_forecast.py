@@ -103,6 +103,26 @@ def test_only_the_time_outside_tensorflow_may_stay(session, environment, tmp_pat
     assert found["outside_s"] >= 0.01
 
 
+SIMULATOR = """
+def step(x):
+    for _ in range(4):
+        x = tf.exp(np.sort(x.numpy()))
+    return x
+"""
+ROUND_TRIPS = {
+    "a simulator between ops": (SIMULATOR, 3),
+    "a NumPy detour": (REPLAYED["a NumPy detour"][0], 1),
+    "a branch on a loss": (TRAINING, 0),
+    "many small values": (REPLAYED["many small values"][0], 0),
+}
+
+
+@pytest.mark.parametrize("name", ROUND_TRIPS)
+def test_only_arrays_that_come_back_from_python_split_a_graph(session, environment, tmp_path, name):
+    source, trips = ROUND_TRIPS[name]
+    assert trial(session, environment, tmp_path, source)["round_trips"] == trips
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["2.12.1", "2.15.1", "2.16.2"])
 def test_older_releases_can_be_replayed(session, tmp_path, version):

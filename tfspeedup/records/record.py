@@ -261,7 +261,7 @@ class Arm(Model):
     outside_ops_machine: str | None = None
     """Where that share was taken, if it was added later on other hardware."""
     outside_s: float | None = None
-    """Of a replay, which is never stored: its eager call's time outside TensorFlow and Keras."""
+    """Of a replay, which is never stored: the time that stays if the user's own Python does."""
     graph_fixed_cost_s: Seconds | None = None
     """What a call of a graph with one tiny op took, in one process of a graph arm."""
     samples: list[Sample] = []

@@ -95,6 +95,14 @@ class Recording(Listener):
         is_array = _is_plain(tensor) and tensor.shape.rank > 0
         return tensor._id > self._first_id and is_array and not is_shape
 
+    @property
+    def round_trips(self) -> int:
+        """How often a result went to Python, which then made an array that further ops used."""
+        gone = {t._id for source, t in self.results.items() if source not in self.returned}
+        came = {t._id for t in self.outside if self.is_data(t)}
+        made = sorted(gone | came)  # tensors are numbered in the order in which they are made
+        return sum(one in gone and after in came for one, after in zip(made, made[1:]))
+
     def graph_runs(self, concrete: Any, call: LiveCall | None) -> None:
         self._graphs.append(concrete)  # the runtime forgets a graph once Python does
 

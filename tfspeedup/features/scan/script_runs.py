@@ -46,7 +46,7 @@ class KerasSite(BaseModel, extra="forbid"):
 
 
 class Replay(BaseModel, extra="forbid"):
-    """The times of one call or lap. `outside_s` is the part outside TensorFlow and Keras."""
+    """The times of one call or lap. `outside_s` stays if its own Python does."""
 
     eager_s: float = 0
     replay_s: float = 0

@@ -29,6 +29,7 @@ def prepare(subject: LoadedSubject, calls: list[Call]) -> Prepared:
     step, options = subject.case.step, function_options(subject.job["mode"])
     recorded = _record(step, calls)
     outside_s = _seconds_outside(step, [calls[index] for index in recorded])
+    outside_s += statistics.mean(path.round_trips_s() for path, _ in recorded.values())
     # The plain replay is the one that is verified, and no forecast is given without it.
     graphs = {
         path: path.graph(options, {}) if options else path.verified_graph()
@@ -38,6 +39,7 @@ def prepare(subject: LoadedSubject, calls: list[Call]) -> Prepared:
     stand_ins = itertools.cycle(made.values())
     replays = [made.get(index) or next(stand_ins) for index in range(len(calls))]
     facts = {"outside_s": outside_s, "paths": len(graphs)}
+    facts["round_trips"] = max(path.first.round_trips for path in graphs)
     return Prepared(lambda: _call_replay, replays, facts=facts)
 
 

@@ -20,6 +20,7 @@ from tfspeedup.tf.op_recording import (
     read_variable,
 )
 from tfspeedup.worker.process.failures import Skip
+from tfspeedup.worker.timing.fixed_cost import fixed_cost_s
 
 OBSTACLES = {
     r"Dataset|Iterator": "it runs a tf.data pipeline, which a graph does not speed up op by op",
@@ -90,6 +91,10 @@ class Path:
         for place, (ours, theirs) in enumerate(zip(self.first.outside, outside)):
             if not (ours is theirs or place in self._fed or np.array_equal(ours, theirs)):
                 self._fed.append(place)
+
+    def round_trips_s(self) -> float:
+        """If Python goes on working on values between ops, each such trip needs a graph call."""
+        return self.first.round_trips and self.first.round_trips * fixed_cost_s()
 
     @functools.cached_property
     def _inputs(self) -> _Packing:

@@ -5,13 +5,10 @@ from __future__ import annotations
 import functools
 import gc
 import itertools
-import statistics
 import time
 import timeit
 from collections.abc import Iterator
 from typing import Any
-
-import tensorflow as tf
 
 from tfspeedup.tf.listening import subscribe
 from tfspeedup.worker.loading import seeds
@@ -21,6 +18,7 @@ from tfspeedup.worker.observing.eager_ops import OpMeter
 from tfspeedup.worker.observing.snapshot import is_finite
 from tfspeedup.worker.process import pinning as threads
 from tfspeedup.worker.process.channel import Message
+from tfspeedup.worker.timing.fixed_cost import fixed_cost_s
 
 
 class Clock:
@@ -98,9 +96,7 @@ class Clock:
         return {"share": round(max(0.0, 1 - meter.seconds / total_s), 3)}
 
     def fixed_cost(self) -> Message:
-        """Time a graph that does next to nothing."""
-        call = functools.partial(tf.function(lambda x: -x, autograph=False), tf.constant(1.0))
-        return {"seconds": statistics.median(timeit.repeat(call, number=10, repeat=9)) / 10}
+        return {"seconds": fixed_cost_s()}
 
     def _time(self, count: int) -> float:
         """Returns the seconds per call of the next `count` calls."""

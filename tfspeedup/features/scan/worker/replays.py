@@ -94,5 +94,5 @@ def _steps() -> Steps:
     return {
         "eager_s": statistics.median(laps[1:]),
         "replay_s": replay_s + recording.input_s,
-        "outside_s": outside.seconds,
+        "outside_s": outside.seconds + path.round_trips_s(),
     }
