@@ -63,7 +63,7 @@ class Recording(Listener):
         self._thread = threading.get_ident()
         self._is_paused = self._is_in_gradient = False
         self._arguments = {t._id for t in _tensors_in(arguments)}
-        self._first_id = -1 if arguments is None else tf.constant(0)._id
+        self._first_id, self._knows_arguments = tf.constant(0)._id, arguments is not None
         self._skips_input = skips_input
         self._hooked = contextlib.ExitStack()
 
@@ -93,7 +93,17 @@ class Recording(Listener):
         # Shapes and axes are short lists of integers, and XLA needs them to be constants.
         is_shape = tensor.dtype.is_integer and tensor.shape.rank == 1 and tensor.shape[0] <= 8
         is_array = _is_plain(tensor) and tensor.shape.rank > 0
-        return tensor._id > self._first_id and is_array and not is_shape
+        return is_array and not is_shape and (self._is_new(tensor) or not self._knows_arguments)
+
+    def is_literal(self, tensor: Any) -> bool:
+        """Whether a tensor from outside that is no data would be a constant of a traced graph."""
+        if not (_is_plain(tensor) and self._is_new(tensor)):
+            return False
+        # A 0 or a 1 may be a flag, and a graph that knew it would drop the work that it masks.
+        return tensor.shape.rank > 0 or tensor.numpy() not in (0, 1)
+
+    def _is_new(self, tensor: Any) -> bool:
+        return bool(tensor._id > self._first_id)
 
     @property
     def round_trips(self) -> int:

@@ -109,6 +109,10 @@ class Path:
 
         def replay(*inputs: Any) -> list[Any]:
             outside = dict(enumerate(self.first.outside))
+            for place, tensor in outside.items():
+                # A captured tensor is an input, and Grappler could not turn `x ** 2` into a square.
+                if place not in self._fed and self.first.is_literal(tensor):
+                    outside[place] = tf.constant(tensor.numpy(), tensor.dtype)
             outside.update(zip(self._fed, self._inputs.unpack(inputs)))
             tensors = {(OUTSIDE, place): tensor for place, tensor in outside.items()}
             for number, op in enumerate(self.first.ops):
