@@ -1,10 +1,9 @@
 """A replay does the work of the eager call, or there is no forecast. No test here is of speed."""
 
 import contextlib
-import subprocess
-from pathlib import Path
 
 import pytest
+from beside_tensorflow import run_cases, with_tensorflow
 from support import program
 
 from tfspeedup.engine.measurement import Measurement
@@ -105,50 +104,8 @@ def test_only_the_time_outside_tensorflow_may_stay(session, environment, tmp_pat
     assert found["outside_s"] >= 0.01
 
 
-SIMULATOR = """
-def step(x):
-    for _ in range(4):
-        x = tf.exp(np.sort(x.numpy()))
-    return x
-"""
-ROUND_TRIPS = {
-    "a simulator between ops": (SIMULATOR, 3),
-    "a NumPy detour": (REPLAYED["a NumPy detour"][0], 1),
-    "a branch on a loss": (TRAINING, 0),
-    "many small values": (REPLAYED["many small values"][0], 0),
-}
-
-
-@pytest.mark.parametrize("name", ROUND_TRIPS)
-def test_only_arrays_that_come_back_from_python_split_a_graph(session, environment, tmp_path, name):
-    source, trips = ROUND_TRIPS[name]
-    assert trial(session, environment, tmp_path, source)["round_trips"] == trips
-
-
-CONSTANTS_OF_A_REPLAY = """
-import tensorflow as tf
-from tfspeedup.tf.op_recording import Recording
-from tfspeedup.worker.replay.paths import Path
-
-def record(rate):
-    with Recording(arguments) as recording:
-        recording.note_returned(x**2 * rate * older * 0.0 + [7.0, 8.0])
-    return recording
-
-x, older = tf.constant([5.0, 6.0]), tf.constant(9.0)
-for arguments in (x, None):
-    path = Path(record(3.0))
-    path.add(record(4.0).outside)
-    graph = path.graph({}, {}).get_concrete_function(*path.inputs(path.first.outside))
-    nodes = [node for node in graph.function_def.node_def if node.op == "Const"]
-    print([number for node in nodes for number in node.attr["value"].tensor.float_val])
-"""
-
-
-def test_only_a_literal_that_cannot_mask_work_is_a_constant(environment):
-    command = [environment.python, "-B", "-c", CONSTANTS_OF_A_REPLAY]
-    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
-    assert printed.split() == ["[2.0]", "[2.0]"]
+def test_tensors_that_come_from_python(environment, tmp_path):
+    run_cases("replay_cases.py", tmp_path, variables=with_tensorflow(environment))
 
 
 @pytest.mark.slow

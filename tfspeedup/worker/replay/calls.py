@@ -39,7 +39,6 @@ def prepare(subject: LoadedSubject, calls: list[Call]) -> Prepared:
     stand_ins = itertools.cycle(made.values())
     replays = [made.get(index) or next(stand_ins) for index in range(len(calls))]
     facts = {"outside_s": outside_s, "paths": len(graphs)}
-    facts["round_trips"] = max(path.first.round_trips for path in graphs)
     return Prepared(lambda: _call_replay, replays, facts=facts)
 
 

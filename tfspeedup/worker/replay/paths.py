@@ -94,7 +94,8 @@ class Path:
 
     def round_trips_s(self) -> float:
         """If Python goes on working on values between ops, each such trip needs a graph call."""
-        return self.first.round_trips and self.first.round_trips * fixed_cost_s()
+        trips = self.first.round_trips
+        return trips * fixed_cost_s() if trips else 0.0
 
     @functools.cached_property
     def _inputs(self) -> _Packing:
