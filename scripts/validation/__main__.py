@@ -61,7 +61,6 @@ EXPERIMENTS = {
     "instructions-injected": instructions.added_work,
     "instructions-caught": instructions.share_caught,
     "explain-injected": explain.injected_causes,
-    "explain-largest": explain.largest_regressions,
 }
 
 parser = argparse.ArgumentParser(

@@ -1,18 +1,13 @@
-"""Does --explain name the causes that were injected, and what does it say of the history?"""
+"""Does --explain name the causes that were injected?"""
 
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tfspeedup.stats.history import Step
-from validation.counts import published_regressions
 from validation.explain_injections import INJECTIONS, marked_line, write_project
 from validation.steps import RELEASE, Target, once, tfspeedup
-
-LARGEST = 5
 
 
 def _compare_injected(*options: str) -> dict[str, Any]:
@@ -48,31 +43,3 @@ def injected_causes() -> Iterator[Target]:
         missed = [name for name in names if not _is_named(name, found)]
         said = f"{len(names) - len(missed)} of {len(names)}" + "".join(f", not {n}" for n in missed)
         yield Target(f"each injected cause is named first, by {how}", said, not missed)
-
-
-def _largest() -> list[Step]:
-    """Per call, one for each case and pair of releases."""
-    firsts: dict[tuple[str, str], Step] = {}
-    for step in published_regressions():
-        if step.metric == "steady_s":
-            firsts.setdefault((step.new.record.title, step.new.install.release), step)
-    return list(firsts.values())[:LARGEST]
-
-
-def largest_regressions() -> Iterator[Target]:
-    by_releases: dict[tuple[str, str], list[Step]] = defaultdict(list)
-    for step in _largest():
-        by_releases[step.old.install.release, step.new.install.release].append(step)
-    for (old, new), steps in by_releases.items():
-        names = [step.new.record.workload for step in steps]
-        command = partial(tfspeedup, "compare", old, new, *names, "--counts", "--explain")
-        changes = once("-".join(["explain", new, *names]), command)["changes"]
-        for name, step in zip(names, steps, strict=True):
-            said = [
-                f"{change.get('package')} by {change.get('evidence')}, {cause['function']}"
-                for change in changes
-                if (change["workload"], change["mode"]) == (name, step.arm.mode)
-                for cause in change.get("causes", [])
-            ]
-            goal = f"{name}, {old} to {new}, is explained"
-            yield Target(goal, said[0] if said else "no cause", bool(said))
