@@ -152,3 +152,11 @@ def test_the_published_set_has_each_case_once_and_each_workload_from_one_run(mac
     assert len({(record.workload, record.run) for record in records}) == len(names)
     assert min(record.rounds for record in records) >= 6
     assert sum(len(record.installs) >= 11 for record in records) >= 40
+
+
+def test_every_slowdown_by_half_from_one_release_to_the_next_has_a_cause(machines):
+    causes = StoredCauses([record for record in committed_records() if record.gate])
+    steps = [step for view in machines for step in view.neighbour_steps if step.confirmed]
+    large = [step for step in steps if step.ratio.value >= 1.5]
+    assert len(large) > 20
+    assert [(step.new.title, step.new.release) for step in large if not causes.of(step)] == []
