@@ -157,6 +157,12 @@ def test_the_front_page_estimates_by_the_rule_and_links_its_points(page, site, o
     page.fill("[name=ops]", "100")
     said = re.search(r"expect about ([\d.]+)x", page.inner_text(".estimator output"))
     assert float(said[1]) == pytest.approx(0.04 / by_the_law(4e-4, 100), rel=0.05)
+    assert "give your fixed cost" in page.inner_text(".estimator output")
+    # The same step on a machine that is twice as fast gains the same.
+    page.fill("[name=ms]", "20")
+    page.fill("[name=fixed]", str(int(page.get_attribute("[name=fixed]", "placeholder")) / 2))
+    assert said[0] in page.inner_text(".estimator output")
+    assert "give your fixed cost" not in page.inner_text(".estimator output")
     page.fill("[name=ops]", "100000")
     assert "no estimate" in page.inner_text(".estimator output")
     with page.expect_navigation():

@@ -54,6 +54,7 @@ EXPERIMENTS = {
     "scan-kinds": scan.further_kinds,
     "scan-observing": scan.observing,
     "watch": watch_overhead.overhead,
+    "watch-speed": watch_overhead.machine_speed,
     "counts": counts.speed_and_repeats,
     "counts-caught": counts.share_caught,
     "instructions-speed": instructions.one_function,

@@ -1,21 +1,32 @@
 """Does time per op forecast the speedup of a workload that the law was not fitted to?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfspeedup import paths
 from tfspeedup.features.site.rules_of_thumb import cases_of
 from tfspeedup.features.site.views import views
 from tfspeedup.records.store import read_published
-from tfspeedup.stats.law_fit import fit
+from tfspeedup.stats.law_fit import Fit, fit, stored_fixed_cost
 from tfspeedup.subjects.catalogue import workloads
 from validation.steps import Target
 
 
 def left_out_workloads() -> Iterator[Target]:
-    """It reads the published records of the main machine, and times nothing."""
-    main = views(read_published(paths.default_results()), workloads())[0]
+    """It reads the published records, and times nothing."""
+    main, *others = views(read_published(paths.default_results()), workloads())
     found = fit(cases_of(main.current))
     assert found, "the published records have no op counts"
-    text = f"{found.error():.2f}x over {len(found.forecasts)} cases; 90% in {found.error(0.9):.2f}x"
     goal = "within 1.5x at the median on a workload that was left out"
-    yield Target(goal, text, found.error() <= 1.5)
+    yield Target(goal, _errors(found), found.error() <= 1.5)
+    for view in others:
+        points = [point for point in cases_of(view.current) if point.eager.eager_ops]
+        law = found.law.on_machine(stored_fixed_cost(points))
+        said = [(p, float(law.speedup(p.op_s, p.eager.eager_ops))) for p in points]
+        carried = replace(found, forecasts=said)
+        goal = f"within 1.5x at the median on {view.machine}, scaled by its fixed cost"
+        yield Target(goal, _errors(carried), carried.error() <= 1.5)
+
+
+def _errors(found: Fit) -> str:
+    return f"{found.error():.2f}x over {len(found.forecasts)} cases; 90% in {found.error(0.9):.2f}x"

@@ -17,6 +17,12 @@ from validation.steps import HERE, Target, once, tensorflow, timed
 PROGRAM = HERE / "programs" / "watched_loops.py"
 PROCESSES = 3
 LARGEST_GROWTH_BYTES = 1_000_000
+ESTIMATE_OVER_MEASURED = """
+import statistics
+from tfspeedup.features.watch.machine_speed import estimated_fixed_cost_s
+from tfspeedup.worker.timing.fixed_cost import fixed_cost_s
+print(statistics.median(estimated_fixed_cost_s.__wrapped__() / fixed_cost_s() for _ in range(30)))
+"""
 
 
 def _ratio(loop: str, number: int) -> dict[str, float]:
@@ -51,3 +57,13 @@ def overhead() -> Iterator[Target]:
     found = f"{memory['growth'] / 1000:+,.0f} kB; {memory['calls']:,} calls were counted"
     is_flat = memory["growth"] <= LARGEST_GROWTH_BYTES and memory["calls"] == 1_000_000
     yield Target("memory stays flat over a million calls", found, is_flat)
+
+
+def machine_speed() -> Iterator[Target]:
+    def measure() -> float:
+        variables = {"PYTHONPATH": str(paths.SUITE)}
+        return float(timed(tensorflow().python, "-c", ESTIMATE_OVER_MEASURED, env=variables)[1])
+
+    ratio = once("watch-speed", measure)
+    goal = "the fixed cost that `watch` estimates is within 1.3x of the measured one"
+    yield Target(goal, f"{ratio:.2f} of it", 1 / 1.3 <= ratio <= 1.3)

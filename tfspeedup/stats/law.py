@@ -1,6 +1,7 @@
 """The rule that gives a graph's speedup from eager time per op. law_fit.py fits it to records.
 
-It holds on a CPU. On a GPU, kernels run while Python goes on, so it does not carry over.
+Its times are one machine's, and scale with another CPU's speed. On a GPU, kernels run while Python
+goes on, so it does not carry over.
 """
 
 from __future__ import annotations
@@ -25,6 +26,12 @@ class Law(NamedTuple):
         """Of a call with this many ops. Arrays may stand for any of the numbers."""
         in_graph_s = op_s / (1 + (self.doubling_op_s / op_s) ** self.exponent)
         return op_s / (np.maximum(in_graph_s, QUICKEST_OP_S) + self.fixed_cost_s / ops)
+
+    def on_machine(self, fixed_cost_s: float) -> Law:
+        """Scale its times to a machine on which a graph call has this fixed cost."""
+        scale, (least, most) = fixed_cost_s / self.fixed_cost_s, self.op_range_s
+        covered = scale * least, scale * most
+        return Law(scale * self.doubling_op_s, self.exponent, fixed_cost_s, covered)
 
     def covers(self, op_s: float) -> bool:
         return self.op_range_s[0] <= op_s <= self.op_range_s[1]

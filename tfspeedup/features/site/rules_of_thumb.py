@@ -69,7 +69,8 @@ def _examples(found: Fit) -> list[str]:
 def _on_time_per_op(found: Fit) -> RuleOfThumb:
     return RuleOfThumb(
         "The less eager time a step takes per op, the more a graph gains.",
-        f"By its time per op, a long step gains about {', '.join(_examples(found))}. Over "
+        f"By its time per op, a long step gains about {', '.join(_examples(found))}. On a CPU "
+        "that is twice as fast as this one, halve those times. Over "
         f"{len(found.forecasts)} cases, each forecast without its own workload, the rule is within "
         f"{rough(found.error())} at the median, and {rough(found.error(0.9))} for nine in ten.",
     )

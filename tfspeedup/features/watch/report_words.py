@@ -141,8 +141,8 @@ def _eager_outlook(report: Watched) -> str:
     outlook = "The published results have no such pace, so there is no forecast."
     if gain := report.eager_forecast:
         outlook = (
-            f"Forecast, for a CPU: a graph would run them roughly {rough(gain['low'])} as fast in "
-            f"calls of {FORECAST_OPS[0]} ops, and {rough(gain['high'])} in calls of "
+            f"Forecast, for this CPU: a graph would run them roughly {rough(gain['low'])} as fast "
+            f"in calls of {FORECAST_OPS[0]} ops, and {rough(gain['high'])} in calls of "
             f"{FORECAST_OPS[1]:,}, unless the time goes to other libraries."
         )
     script = re.fullmatch(r"\S*python[\d.]*(?:\.exe)? (\S+\.py|-m \S+)( .+)?", report.command or "")

@@ -11,6 +11,7 @@ from typing import Any
 
 from tfspeedup import system
 from tfspeedup.diagnose.findings import Finding
+from tfspeedup.features.watch import machine_speed
 from tfspeedup.stats.law import PUBLISHED
 
 FORMAT = 1
@@ -149,9 +150,12 @@ class Watched:
     @property
     def eager_forecast(self) -> dict[str, float] | None:
         """What a graph would gain on the eager lines, by the law, for small and large calls."""
-        if not (self.is_mostly_eager and PUBLISHED.covers(op_s := self.eager_s / self.eager_ops)):
+        if not self.is_mostly_eager:
             return None
-        low, high = (float(PUBLISHED.speedup(op_s, ops)) for ops in FORECAST_OPS)
+        law = PUBLISHED.on_machine(machine_speed.estimated_fixed_cost_s())
+        if not law.covers(op_s := self.eager_s / self.eager_ops):
+            return None
+        low, high = (float(law.speedup(op_s, ops)) for ops in FORECAST_OPS)
         return {"low": low, "high": high}
 
     @property

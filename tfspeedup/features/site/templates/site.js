@@ -52,7 +52,7 @@ function searchWorkloads(box, status, matches) {
   restore();
 }
 
-// This is Law.speedup of stats/law.py.
+// This is Law.speedup and Law.on_machine of stats/law.py.
 function estimateGain(form) {
   const law = JSON.parse(form.dataset.law);
   const rough = (value) => Number(value.toPrecision(2)).toLocaleString("en", { maximumSignificantDigits: 2 });
@@ -60,14 +60,19 @@ function estimateGain(form) {
   form.addEventListener("input", () => {
     const [ms, ops] = [form.elements.ms.valueAsNumber, form.elements.ops.valueAsNumber];
     const perOp = ms / 1000 / ops;
-    const inGraph = perOp / (1 + (law.doubling / perOp) ** law.exponent);
-    const gain = perOp / (Math.max(inGraph, law.quickest) + law.fixed / ops);
-    const [least, most] = law.range;
+    const ownFixed = form.elements.fixed.valueAsNumber / 1e6;
+    const scale = ownFixed > 0 ? ownFixed / law.fixed : 1;
+    const inGraph = perOp / (1 + (scale * law.doubling / perOp) ** law.exponent);
+    const gain = perOp / (Math.max(inGraph, law.quickest) + scale * law.fixed / ops);
+    const [least, most] = law.range.map((time) => scale * time);
+    const caveat = ownFixed > 0
+      ? "That is an estimate from the rule, and no measurement."
+      : "That is for a CPU as fast as the one measured here. On a faster one it can be several times too high, so give your fixed cost.";
     form.querySelector("output").textContent = !(ms > 0 && ops >= 1)
       ? "Give a time above 0, and 1 op or more."
       : perOp < least || perOp > most
-        ? `That is ${rough(perOp * 1e6)} µs per op. The cases here have ${rough(least * 1e6)} to ${rough(most * 1e6)}, so there is no estimate.`
-        : `At ${rough(perOp * 1e6)} µs per op, expect about ${rough(gain)}x (${rough(gain / law.error)} to ${rough(gain * law.error)}). That is an estimate from the rule, and no measurement.`;
+        ? `That is ${rough(perOp * 1e6)} µs per op. The rule covers ${rough(least * 1e6)} to ${rough(most * 1e6)}, so there is no estimate.`
+        : `At ${rough(perOp * 1e6)} µs per op, expect about ${rough(gain)}x (${rough(gain / law.error)} to ${rough(gain * law.error)}). ${caveat}`;
   });
 }
 
