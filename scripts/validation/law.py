@@ -21,7 +21,9 @@ def left_out_workloads() -> Iterator[Target]:
     yield Target(goal, _errors(found), found.error() <= 1.5)
     for view in others:
         points = [point for point in cases_of(view.current) if point.eager.eager_ops]
-        law = found.law.on_machine(stored_fixed_cost(points))
+        fixed_s = stored_fixed_cost(points)
+        assert fixed_s, f"the records of {view.machine} have no fixed cost"
+        law = found.law.on_machine(fixed_s)
         said = [(p, float(law.speedup(p.op_s, p.eager.eager_ops))) for p in points]
         carried = replace(found, forecasts=said)
         goal = f"within 1.5x at the median on {view.machine}, scaled by its fixed cost"
