@@ -1,7 +1,6 @@
 """Does time per op forecast the speedup of a workload that the law was not fitted to?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tfspeedup import paths
 from tfspeedup.features.site.rules_of_thumb import cases_of
@@ -23,11 +22,13 @@ def left_out_workloads() -> Iterator[Target]:
         points = [point for point in cases_of(view.current) if point.eager.eager_ops]
         fixed_s = stored_fixed_cost(points)
         assert fixed_s, f"the records of {view.machine} have no fixed cost"
-        law = found.law.on_machine(fixed_s)
-        said = [(p, float(law.speedup(p.op_s, p.eager.eager_ops))) for p in points]
-        carried = replace(found, forecasts=said)
+        scaled, unscaled = (
+            Fit(law, [(p, float(law.speedup(p.op_s, p.eager.eager_ops))) for p in points])
+            for law in (found.law.on_machine(fixed_s), found.law)
+        )
         goal = f"within 1.5x at the median on {view.machine}, scaled by its fixed cost"
-        yield Target(goal, _errors(carried), carried.error() <= 1.5)
+        text = f"{_errors(scaled)}; unscaled {unscaled.error():.2f}x"
+        yield Target(goal, text, scaled.error() <= 1.5)
 
 
 def _errors(found: Fit) -> str:

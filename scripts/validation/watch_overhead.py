@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tfspeedup import paths
 from validation.steps import HERE, Target, once, tensorflow, timed
@@ -25,12 +26,14 @@ print(statistics.median(estimated_fixed_cost_s.__wrapped__() / fixed_cost_s() fo
 """
 
 
-def _ratio(loop: str, number: int) -> dict[str, float]:
-    def measure() -> dict[str, float]:
-        variables = {"PYTHONPATH": str(paths.SUITE)}
-        return json.loads(timed(tensorflow().python, PROGRAM, loop, env=variables)[1])
+def _printed(*arguments: str | Path) -> Any:
+    """Run TensorFlow's Python with this checkout on its path, and read the JSON that it prints."""
+    variables = {"PYTHONPATH": str(paths.SUITE)}
+    return json.loads(timed(tensorflow().python, *arguments, env=variables)[1])
 
-    return once(f"watch-{loop}-{number}", measure)
+
+def _ratio(loop: str, number: int) -> dict[str, float]:
+    return once(f"watch-{loop}-{number}", lambda: _printed(PROGRAM, loop))
 
 
 def _million_calls() -> dict[str, float]:
@@ -60,10 +63,6 @@ def overhead() -> Iterator[Target]:
 
 
 def machine_speed() -> Iterator[Target]:
-    def measure() -> float:
-        variables = {"PYTHONPATH": str(paths.SUITE)}
-        return float(timed(tensorflow().python, "-c", ESTIMATE_OVER_MEASURED, env=variables)[1])
-
-    ratio = once("watch-speed", measure)
+    ratio = once("watch-speed", lambda: _printed("-c", ESTIMATE_OVER_MEASURED))
     goal = "the fixed cost that `watch` estimates is within 1.3x of the measured one"
     yield Target(goal, f"{ratio:.2f} of it", 1 / 1.3 <= ratio <= 1.3)
