@@ -195,10 +195,39 @@ def test_a_mistyped_script_is_named(tmp_path):
     assert "no file" in cli("scan", "trian.py", status=2, cwd=tmp_path)
 
 
+def test_eager_time_is_measured_even_if_no_sample_falls_in_a_function(runner, tmp_path):
+    source = """
+        @tf.function
+        def graph(x):
+            return x + 1
+        def brief(x):
+            return x * x
+        def deep(x, depth):
+            return step(x, depth - 1) if depth else brief(x) + graph(x)
+        def step(x, depth):
+            return deep(x * 2, depth) * 2
+        def wait(x):
+            x = x * x
+            time.sleep(0.3)
+            return x * x
+        wait(step(tf.ones([2]), 2))
+    """
+    run = runner.run(script_in(tmp_path, source), WATCHED)
+    calls = {key.rpartition("::")[2]: value for key, value in run.functions.items()}
+    eager = {name: sum(value.line_seconds.values()) for name, value in calls.items()}
+    assert eager["brief"] == pytest.approx(calls["brief"].seconds)
+    for name in ("step", "<module>"):
+        assert eager[name] == pytest.approx(calls[name].seconds - calls["graph"].seconds)
+    assert eager["graph"] == 0
+    lines = calls["wait"].line_seconds
+    dearest = (tmp_path / "train.py").read_text().splitlines()[max(lines, key=lines.get) - 1]
+    assert "sleep" in dearest
+
+
 def test_hot_work_that_gets_no_patch_gets_a_forecast(runner, tmp_path):
     source = """
         def act(x):
-            for _ in range(12):
+            for _ in range(30):
                 x = tf.tanh(x) * float(x[0])
             return x
         def pipe(x):

@@ -40,7 +40,7 @@ class FunctionCalls(BaseModel, extra="forbid"):
     line_ops: dict[int, int] = {}
     """The ops that ran while it was at each of its lines, in its callees too."""
     line_seconds: dict[int, float] = {}
-    """Its time at each line, sampled, and without that in the user's graphs."""
+    """Its time outside the user's graphs, by line. The sum is measured, and its parts sampled."""
     mode_ops: dict[int, str] = {}
     """The lines that again and again ran an op whose meaning depends on the mode."""
     callees: dict[str, list[int]] = {}

@@ -277,7 +277,7 @@ def _is_rewritten(function: Scope, evidence: Evidence) -> bool:
 
 
 def _dearest_line(calls: FunctionCalls) -> str:
-    """Name its costliest line. One that calls a graph has no samples: the graph has its own row."""
+    """Name its costliest line. A graph that it calls is left out, as that has its own row."""
     line = max(calls.line_seconds, key=calls.line_seconds.__getitem__, default=None)
     return f"; its dearest eager line is {line}" if line else ""
 

@@ -42,7 +42,7 @@ from tfspeedup.worker.process.channel import Channel, Message
 from tfspeedup.worker.process.failures import describe_failure
 
 WATCHDOG_S = 0.2
-SAMPLING_S = 0.02
+SAMPLING_S = 0.005
 # The run is cut only in a loop that has lasted this share of the budget: no step is that long.
 OUTER_SHARE = 0.05
 _exit = os._exit

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -16,6 +16,9 @@ class Notes:
 
     open_calls: int = 0
     mode_op_counts: dict[int, int] = field(default_factory=lambda: defaultdict(int))
+    unplaced_s: float = 0.0
+    """Its time outside the user's other functions, which the clock gives but not by line."""
+    line_samples: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     next_look: int = 2
     state: Any = None
     describer: ArgumentLog = field(default_factory=ArgumentLog)
@@ -60,5 +63,17 @@ class FunctionLog:
 
     def report(self) -> Message:
         named = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "notes"}
-        named["line_seconds"] = dict(self.line_seconds)  # Another thread adds to it.
+        named["line_seconds"] = self._seconds_by_line()
         return {name: sorted(v) if isinstance(v, set) else v for name, v in named.items()}
+
+    def _seconds_by_line(self) -> dict[int, float]:
+        """Add its own time to that of its callees, at the lines where samples or ops fell.
+
+        Samples only divide the time. They cannot measure it, since a short script has few, and
+        their thread mostly gets its turn where Python waits.
+        """
+        # Another thread may add to these.
+        weights = dict(self.notes.line_samples or self.line_ops)
+        seconds, total = Counter(self.line_seconds), sum(weights.values())
+        seconds.update({line: self.notes.unplaced_s * w / total for line, w in weights.items()})
+        return dict(seconds)

@@ -51,11 +51,13 @@ FRAMES_TO_MAKER = 6
 
 
 class OpenCall:
-    __slots__ = ("began", "cpu_began", "frame", "inner_ops", "inner_s", "log", "look", "ops")
-
     def __init__(self, log: FunctionLog, began: float, cpu_began: float, ops: int) -> None:
         self.log, self.began, self.cpu_began, self.ops = log, began, cpu_began, ops
         self.inner_s, self.inner_ops = 0.0, 0
+        self.graphs_s = 0.0
+        """Its time in the user's graphs, those of its callees too."""
+        self.is_outermost = log.notes.open_calls <= 1
+        """Recursion is counted once, in this call."""
         self.frame: FrameType | None = None
         """That of the function's own code. A graph has none."""
         self.look: contextlib.ExitStack | None = None
@@ -84,7 +86,7 @@ class Watcher(Listener):
         looks = job["stdout"], Path(job["root"]), self._off_the_clock
         self._looks = Looks(*looks) if job["diagnose"] else None
         self._is_unseeded = job["same_draws"] and not job["other_draws"]
-        self._sampled_at = 0.0
+        self._sampled_at, self._is_off_the_clock = 0.0, False
         self._unsaved: list[tuple[FunctionLog, int, dict[str, Any]]] = []
         self._ops = self._synced_ops = 0
         self._control: EagerControl | None = None
@@ -121,12 +123,13 @@ class Watcher(Listener):
     @contextlib.contextmanager
     def _off_the_clock(self) -> Iterator[None]:
         began, cpu_began, ops_before = time.perf_counter(), time.process_time(), self._ops
+        was_off, self._is_off_the_clock = self._is_off_the_clock, True
         try:
             yield
         finally:
             self.overhead_s += time.perf_counter() - began
             self.cpu_overhead_s += time.process_time() - cpu_began
-            self._ops = ops_before
+            self._ops, self._is_off_the_clock = ops_before, was_off
 
     def op_runs(self, name: str | bytes) -> None:
         self._ops += 1
@@ -158,13 +161,13 @@ class Watcher(Listener):
         return top.frame
 
     def sample(self) -> None:
-        """Give the time since the last sample to the running lines. Another thread calls it."""
+        """Note which line of the innermost function is running. Another thread calls it."""
         self._find_the_script()
-        now, calls = self.now(), self.stack[:]
-        seconds, self._sampled_at = now - self._sampled_at, now
-        for log, frame in {call.log.key: (call.log, call.frame) for call in calls}.values():
-            if calls[-1].frame and frame and (line := frame.f_lineno):
-                log.line_seconds[line] += seconds
+        call = self.stack[-1]
+        if not self._is_off_the_clock and (now := self.now()) > self._sampled_at:
+            seconds, self._sampled_at = now - self._sampled_at, now
+            if (frame := call.frame) and (line := frame.f_lineno):
+                call.log.notes.line_samples[line] += seconds
 
     def _note_callee(self, key: str) -> None:
         caller = self.stack[-1]
@@ -249,17 +252,23 @@ class Watcher(Listener):
         self._wait_for_the_gpu()
         log, seconds, count = call.log, self.now() - call.began, self._ops - call.ops
         log.notes.open_calls -= 1
+        graphs_s = call.graphs_s if call.frame else seconds
         call.frame = None
         log.own_seconds += seconds - call.inner_s
         log.own_ops += count - call.inner_ops
-        if log.notes.open_calls <= 0:  # recursion is counted once
+        if call.is_outermost:
+            log.notes.unplaced_s += seconds - call.inner_s
             log.seconds += seconds
             log.cpu_seconds += self._cpu_now() - call.cpu_began
             log.ops += count
         if len(self.stack) > 1:
             self.stack.pop()
-            self.stack[-1].inner_s += seconds
-            self.stack[-1].inner_ops += count
+            caller = self.stack[-1]
+            caller.inner_s += seconds
+            caller.inner_ops += count
+            caller.graphs_s += graphs_s
+            if caller.is_outermost and caller.frame and seconds > graphs_s:
+                caller.log.line_seconds[caller.frame.f_lineno] += seconds - graphs_s
 
     def _describe(self, log: FunctionLog, arguments: dict[str, Any], traced: bool) -> None:
         with contextlib.suppress(Exception):  # an odd argument must not break the script
