@@ -180,6 +180,15 @@ UNSAFE = {
         ["differs graph"],
         ["once Grappler"],
     ),
+    "grappler_makes_it_raise": (
+        """
+        def step(x):
+            chance = tf.sigmoid(x + 50)
+            return tf.debugging.check_numerics(tf.math.log(1 - chance + 1e-9), "loss")
+        """,
+        ["raises graph"],
+        ["runs once Grappler", "disable_meta_optimizer"],
+    ),
     "first_line_under_xla": (
         """
         def step(x):

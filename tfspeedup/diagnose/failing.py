@@ -8,6 +8,7 @@ from tfspeedup.diagnose.error_texts import ErrorFacts, read_error
 from tfspeedup.diagnose.findings import BaseCause, Diagnosis
 from tfspeedup.diagnose.rules.failed_call import (
     AtAnotherLine,
+    BrokenByGrappler,
     Crashes,
     Hangs,
     KeepsTensor,
@@ -26,14 +27,16 @@ def diagnose_failure(
     eager_calls: Sequence[CallOutcome] = (),
     clues: Sequence[Clue] = (),
     in_layer_call: bool = False,
+    runs_without_grappler: bool = False,
 ) -> Diagnosis:
     """Find why "eager", "graph" or "xla" fails. For `in_layer_call`, see LostGradient."""
     reason, line = failure.reason, failure.line
     cause: BaseCause
+    shown = BrokenByGrappler() if runs_without_grappler else None
     if failure.kind == "timeout":
         cause = Hangs(reason)
     elif failure.kind not in ("raises", "misplaced") and not line:
-        cause = Crashes(reason, mode)
+        cause = Crashes(reason, mode, shown)
     elif mode == "eager":
         cause = Raises(reason, mode)
     else:
@@ -41,7 +44,7 @@ def diagnose_failure(
         why = _shown_eagerly(facts, eager_calls, clues) if mode == "graph" else None
         if facts.lacks_gradients:
             why = lost_gradient(clues, in_layer_call)
-        cause = Raises(reason, mode, facts.error, why, facts.missing_xla_kernel)
+        cause = Raises(reason, mode, facts.error, shown or why, facts.missing_xla_kernel)
     return Diagnosis(cause, mode, line)
 
 

@@ -14,6 +14,7 @@ from tfspeedup.diagnose.rules.tracing_errors import TracingError
 from tfspeedup.diagnose.words import capitalised, sentences
 
 WITHOUT_XLA = "Leave out jit_compile=True."
+WITHOUT_GRAPPLER = "tf.config.optimizer.set_experimental_options({'disable_meta_optimizer': True})"
 # These two add to the remedy for new variables, by what owns the variables.
 IF_MADE_ON_EVERY_CALL = {
     "optimizer": "A new optimizer also forgets its state.",
@@ -92,6 +93,17 @@ class KeepsTensor(BaseCause):
 
 
 @dataclass(frozen=True)
+class BrokenByGrappler(BaseCause):
+    kind = "raises"
+
+    def message(self) -> str:
+        return "It runs once Grappler, TensorFlow's graph optimizer, is off."
+
+    def remedy(self) -> str:
+        return f"Call {WITHOUT_GRAPPLER} before its first call."
+
+
+@dataclass(frozen=True)
 class AtAnotherLine(BaseCause):
     """The cause of an error lies on another line than the one that raises."""
 
@@ -111,11 +123,15 @@ class Crashes(BaseCause):
     kind = "crashes"
     reason: str
     mode: str
+    why: BaseCause | None = None
 
     def message(self) -> str:
-        return capitalised(self.reason)
+        said = capitalised(self.reason)
+        return f"{said}\n{self.why.message()}" if self.why else said
 
     def remedy(self) -> str | None:
+        if self.why:
+            return self.why.remedy()
         return WITHOUT_XLA if self.mode == "xla" else None
 
 

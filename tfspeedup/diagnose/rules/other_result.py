@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from tfspeedup.diagnose.difference_text import difference_text
 from tfspeedup.diagnose.findings import BaseCause
+from tfspeedup.diagnose.rules.failed_call import WITHOUT_GRAPPLER
 from tfspeedup.diagnose.words import sentences
 from tfspeedup.stats.mismatches import Difference
 
@@ -157,8 +158,8 @@ class FindsLogits(_Explanation):
 class OptimizedAway(_Explanation):
     MESSAGE = "It agrees once Grappler, TensorFlow's graph optimizer, is off."
     REMEDY = (
-        "Grappler reorders arithmetic, so write it in a form that neither overflows nor cancels. "
-        "Or call tf.config.optimizer.set_experimental_options({'disable_meta_optimizer': True})."
+        f"Call {WITHOUT_GRAPPLER} before its first call. Grappler reorders arithmetic, so if "
+        "yours overflows or cancels, writing it in another form may do instead."
     )
 
 

@@ -35,7 +35,7 @@ from tfspeedup.records.observations import Failure, Observation
 from tfspeedup.stats.differences import differences, has_values
 from tfspeedup.stats.tolerance import FLOAT32_TOLERANCE
 from tfspeedup.vetting.arms import Vetter, Vetting, require_loaded
-from tfspeedup.vetting.controls import Controls
+from tfspeedup.vetting.controls import Controls, new_failure
 
 MAX_FRESH_TRACES = 4
 
@@ -62,6 +62,7 @@ class Examination:
         """What the graph's difference, if it has one, was found against."""
         self._shown = ExperimentResults()
         """What experiments showed of the difference of the graph, or else of XLA."""
+        self._runs_without_grappler = False
         self._gradients = Gradients()
         self._in_place = InPlace()
         self._of_helpers: list[Finding] = []
@@ -77,6 +78,7 @@ class Examination:
             self._examine_frozen_state()
             self._examine_stateless_draws()
             self._find_cause()
+            self._examine_failure()
             self._examine_gradients()
             self._examine_the_edit()
             self._has_values = has_values(self._by_mode["eager"].observation)
@@ -168,6 +170,17 @@ class Examination:
         else:
             lost = effects_lost(eager.observation, graph.observation)
             self._shown = search.in_graph(any(found.cause.kind == "differs" for found in lost))
+
+    def _examine_failure(self) -> None:
+        """Try a graph without Grappler, if it fails for no known reason."""
+        eager, graph = self._by_mode["eager"], self._by_mode["graph"]
+        expected, failure = eager.observation, graph.failure
+        if not failure or graph.arm.is_timed or eager.arm.status != "ok":
+            return
+        if not diagnose_failure(failure, "graph", expected.calls, expected.clues).cause.remedy():
+            self._progress.begin("Looking for the cause")
+            plain = self._vetter.controls.run(graph.arm, without_grappler=True)
+            self._runs_without_grappler = not new_failure(expected, plain)
 
     def _examine_gradients(self) -> None:
         """Compare a caller's gradients."""
@@ -269,7 +282,13 @@ class Examination:
             if not (arm.is_timed or arm.status == "skipped"):
                 # An arm that failed in a timed round has only what the record holds.
                 failure = failure or Failure(kind="crashes", reason=arm.reason or "", line=arm.line)
-                yield diagnose_failure(failure, mode, eager.calls, eager.clues)
+                yield diagnose_failure(
+                    failure,
+                    mode,
+                    eager.calls,
+                    eager.clues,
+                    runs_without_grappler=self._runs_without_grappler,
+                )
 
     def _silent_changes(self, seen: dict[str, Observation]) -> Iterator[Finding]:
         graph, xla = (self._by_mode[mode].agreement for mode in ("graph", "xla"))
