@@ -127,12 +127,17 @@ def interval_coverage() -> Iterator[Target]:
 
 def precision_per_minute() -> Iterator[Target]:
     mean = statistics.geometric_mean
-    (seconds, width), (old_seconds, old_width) = (
-        (mean(run["seconds"] for run in side), mean(_half_widths(side)))
-        for side in _runs_in_turns()
-    )
+    both = _runs_in_turns()
+    seconds, old_seconds = (mean(run["seconds"] for run in side) for side in both)
+    width, old_width = (mean(_half_widths(side)) for side in both)
     ratio = seconds / old_seconds * (width / old_width) ** 2
     found = f"{ratio:.2f}: {seconds:.0f} s and {width:.1%}"
     found += f"; released {old_seconds:.0f} s and {old_width:.1%}"
+    # Only today's intervals reach lower for a tiny call's bias, so upper halves show the noise.
+    upper, old_upper = (
+        mean(each.high / each.value - 1 for repeats in _speedups(side) for each in repeats)
+        for side in both
+    )
+    found += f"; upper halves {upper:.1%} against {old_upper:.1%}"
     goal = "seconds times squared half-width at most two thirds of the released"
     yield Target(goal, found, ratio <= 2 / 3)
