@@ -224,6 +224,21 @@ def test_eager_time_is_measured_even_if_no_sample_falls_in_a_function(runner, tm
     assert "sleep" in dearest
 
 
+def test_a_change_of_state_is_seen_before_the_next_call_that_is_compared(runner, tmp_path):
+    source = """
+        rate = 1.0
+        def step(x):
+            return x * rate
+        for number in range(1, 17):
+            rate = 1.0 if number < 10 else 0.5
+            step(tf.ones([2]))
+    """
+    run = runner.run(script_in(tmp_path, source), WATCHED)
+    step = run.functions[f"{tmp_path / 'train.py'}::step"]
+    assert max(step.results) == 16
+    assert step.changed_between == {"rate": "state"}
+
+
 def test_hot_work_that_gets_no_patch_gets_a_forecast(runner, tmp_path):
     source = """
         def act(x):

@@ -45,7 +45,9 @@ class Looks:
     @contextlib.contextmanager
     def at_call(self, log: FunctionLog, frame: FrameType) -> Iterator[None]:
         notes, self.is_looking = log.notes, True
-        notes.next_look = 4 * log.calls - 5  # It is slow, so only calls 2, 3, 7, 23, 87... get it.
+        # It is slow, so only calls 2, 3, 7, 15... get it. Each comes just before one whose result
+        # is compared, and so can tell what changed if that differs.
+        notes.next_look = 2 ** (log.calls + 1).bit_length() - 1
         reachable = {k: v for k, v in frame.f_locals.items() if not k.startswith("_tfs_")}
         module = sys.modules.get(frame.f_globals.get("__name__", ""), sys.modules["__main__"])
         # It is given no function, since the frame has the function's variables.
