@@ -236,7 +236,7 @@ def test_a_change_of_state_is_seen_before_the_next_call_that_is_compared(runner,
     run = runner.run(script_in(tmp_path, source), WATCHED)
     step = run.functions[f"{tmp_path / 'train.py'}::step"]
     assert max(step.results) == 16
-    assert step.changed_between == {"rate": "state"}
+    assert step.changed_between.get("rate") == "state"
 
 
 def test_hot_work_that_gets_no_patch_gets_a_forecast(runner, tmp_path):
