@@ -14,7 +14,10 @@ from tfspeedup.diagnose.rules.tracing_errors import TracingError
 from tfspeedup.diagnose.words import capitalised, sentences
 
 WITHOUT_XLA = "Leave out jit_compile=True."
-WITHOUT_GRAPPLER = "tf.config.optimizer.set_experimental_options({'disable_meta_optimizer': True})"
+WITHOUT_GRAPPLER = (
+    "Call tf.config.optimizer.set_experimental_options({'disable_meta_optimizer': True}) "
+    "before its first call."
+)
 # These two add to the remedy for new variables, by what owns the variables.
 IF_MADE_ON_EVERY_CALL = {
     "optimizer": "A new optimizer also forgets its state.",
@@ -100,7 +103,7 @@ class BrokenByGrappler(BaseCause):
         return "It runs once Grappler, TensorFlow's graph optimizer, is off."
 
     def remedy(self) -> str:
-        return f"Call {WITHOUT_GRAPPLER} before its first call."
+        return WITHOUT_GRAPPLER
 
 
 @dataclass(frozen=True)

@@ -158,8 +158,8 @@ class FindsLogits(_Explanation):
 class OptimizedAway(_Explanation):
     MESSAGE = "It agrees once Grappler, TensorFlow's graph optimizer, is off."
     REMEDY = (
-        f"Call {WITHOUT_GRAPPLER} before its first call. Grappler reorders arithmetic, so if "
-        "yours overflows or cancels, writing it in another form may do instead."
+        f"{WITHOUT_GRAPPLER} Grappler reorders arithmetic, so if yours overflows or cancels, "
+        "writing it in another form may do instead."
     )
 
 

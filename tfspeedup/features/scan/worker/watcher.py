@@ -51,6 +51,19 @@ FRAMES_TO_MAKER = 6
 
 
 class OpenCall:
+    __slots__ = (
+        "began",
+        "cpu_began",
+        "frame",
+        "graphs_s",
+        "inner_ops",
+        "inner_s",
+        "is_outermost",
+        "log",
+        "look",
+        "ops",
+    )
+
     def __init__(self, log: FunctionLog, began: float, cpu_began: float, ops: int) -> None:
         self.log, self.began, self.cpu_began, self.ops = log, began, cpu_began, ops
         self.inner_s, self.inner_ops = 0.0, 0
